@@ -1,0 +1,1 @@
+"""A LangGraph chat agent that never forgets, and whose conversations never break."""
