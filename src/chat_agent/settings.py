@@ -1,0 +1,193 @@
+"""The only reader of the environment and of `.env`."""
+
+import io
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import platformdirs
+from dotenv.parser import parse_stream
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+)
+
+ENV_FILE = Path(".env")
+_PLACEHOLDER = re.compile(
+    r"^(sk-)?(your|x{3,}$|\*+$|change.?me$)|^[<\[{].*[>\]}]$|\.\.\.|your.{0,12}key|key.?here", re.I
+)
+
+
+class SettingsError(ValueError):
+    """A setting cannot be used. The message is one line, and never holds a key."""
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _key(secret: SecretStr) -> SecretStr:
+    key = secret.get_secret_value()
+    if not re.fullmatch(r"[!-~]+", key) or _PLACEHOLDER.search(key):
+        raise ValueError("it looks like a placeholder, or has spaces; paste the real key alone")
+    return secret
+
+
+def _url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\s?#@]", url):
+        raise ValueError("it must be a plain URL that starts with http:// or https://")
+    return url.rstrip("/").removesuffix("/chat/completions")
+
+
+def _absolute(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError("its ~ names no known home folder; write ~/folder") from None
+
+
+def _list(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return [item.strip() for item in re.split("[,，]", value) if item.strip()]
+
+
+def _named_keys(value: Any) -> dict[str, str]:
+    users: dict[str, str] = {}
+    for pair in _list(value):
+        name, _, key = (part.strip() for part in pair.partition(":"))
+        if not name or not key:
+            raise ValueError("write it as name:key,name:key")
+        if users.setdefault(_key(SecretStr(key)).get_secret_value(), name) != name:
+            raise ValueError("two users have the same key")
+    if not users:
+        raise ValueError("write it as name:key,name:key")
+    return users
+
+
+_Key = Annotated[SecretStr, AfterValidator(_key)]
+_Url = Annotated[str, AfterValidator(_url)]
+_List = Annotated[tuple[str, ...], BeforeValidator(_list)]
+_Path = Annotated[Path, AfterValidator(_absolute)]
+_Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _variable(field: str) -> str:
+    providers = ("openai_", "deepseek_")
+    return field.upper() if field.startswith(providers) else f"CHAT_AGENT_{field.upper()}"
+
+
+class ClientSettings(BaseModel):
+    """What a client needs. It must not fail over a setting that only the server uses."""
+
+    model_config = ConfigDict(frozen=True, alias_generator=_variable, hide_input_in_errors=True)
+
+    url: _Url = "http://127.0.0.1:2024"
+    api_key: _Key | None = None
+    memory: Annotated[Literal["thread", "user"], BeforeValidator(str.lower)] = "thread"
+    data_dir: _Path = Field(
+        default_factory=lambda: platformdirs.user_data_path("chat-agent", appauthor=False)
+    )
+
+    @classmethod
+    def load(cls, **given: str | None) -> Self:
+        """Read `.env` in the working folder, then the environment, then `given`; the later wins."""
+        names = {_variable(name): name for name, value in given.items() if value}
+        overrides = {variable: str(given[name]) for variable, name in names.items()}
+        return cls.check(variables() | overrides, names)
+
+    @classmethod
+    def check(cls, values: dict[str, str], names: dict[str, str] | None = None) -> Self:
+        """`names` is what to call a variable whose value came as an argument."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            variable = str(first["loc"][0])
+            reason = first["msg"].removeprefix("Value error, ").replace("Input", "it")
+            reason = reason.partition(", unable to parse")[0]
+            name = (names or {}).get(variable, variable)
+            raise SettingsError(f"{name} is not valid: {reason}.") from None
+
+
+class Settings(ClientSettings):
+    """Every setting. docs/reference.md says what each means."""
+
+    openai_api_key: _Key | None = None
+    openai_base_url: _Url | None = None
+    # LangChain's older name. Ignoring it would send that endpoint's key to OpenAI.
+    openai_api_base: _Url | None = None
+    deepseek_api_key: _Key | None = None
+    deepseek_api_base: _Url = "https://api.deepseek.com"
+    model: str | None = None
+    utility_model: str | None = None
+    local_model: str | None = None
+    timeout: _Seconds = 120
+    system_prompt: str = "You are a helpful assistant. Answer in the user's language."
+    context_tokens: int = Field(default=32_000, ge=1_000)
+    tools: _List = ()
+    mcp_config: _Path | None = None
+    tool_timeout: _Seconds = 60
+    api_keys: Annotated[dict[str, str], BeforeValidator(_named_keys)] = Field(
+        default={}, repr=False, description="User names by key."
+    )
+    allowed_models: _List = ()
+    max_request_mb: int = Field(default=32, ge=1)
+    runs_per_minute: int = Field(default=600, ge=1)
+
+    def model_refusal(self, model: str | None) -> str | None:
+        """Why a run may not name this model, if it may not."""
+        if not model or not self.allowed_models or model in (*self.allowed_models, self.model):
+            return None
+        return f"This server does not allow that model; use {', '.join(self.allowed_models)}."
+
+
+def variables() -> dict[str, str]:
+    """The environment over `.env`, without the empty values."""
+    pairs = [*read_env_file().items(), *os.environ.items()]
+    return {name: value.strip() for name, value in pairs if value.strip()}
+
+
+def export_env_file() -> None:
+    """Show `.env` to the user's tools and to libraries, which read the environment themselves."""
+    for name, value in read_env_file().items():
+        if value.strip():
+            os.environ.setdefault(name, value.strip())
+
+
+def is_dev_server() -> bool:
+    return os.environ.get("LANGGRAPH_RUNTIME_EDITION") == "inmem"
+
+
+def read_env_file() -> dict[str, str]:
+    if not ENV_FILE.is_file():
+        return {}
+    try:
+        text = ENV_FILE.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise SettingsError(".env is not UTF-8 text; save it again as UTF-8.") from None
+    values = {}
+    for binding in parse_stream(io.StringIO(text)):
+        source = binding.original.string
+        if binding.error or (binding.key and binding.value is None) or "\0" in source:
+            line = binding.original.line + source[: -len(source.lstrip())].count("\n")
+            raise SettingsError(f".env, line {line}: write it as NAME=value, in UTF-8.")
+        if binding.key:
+            values[binding.key] = binding.value or ""
+    return values

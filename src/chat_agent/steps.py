@@ -1,0 +1,72 @@
+"""Write a middleware's logic once, for both `invoke` and `ainvoke`.
+
+The logic is a generator that yields each slow step, and is sent its result or thrown its error.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Generator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest
+
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    run: Callable[[], Any]
+    arun: Callable[[], Awaitable[Any]]
+
+
+Steps = Generator[Step, Any, T]
+# Gives the step that passes a request on, to the next middleware or to the model.
+Proceed = Callable[[ModelRequest[Any]], Step]
+
+
+def blocking(function: Callable[..., Any], *args: Any) -> Step:
+    """Work that must stay off the event loop."""
+    return Step(partial(function, *args), partial(asyncio.to_thread, function, *args))
+
+
+def sleep(seconds: float) -> Step:
+    return Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
+
+
+class StepMiddleware(AgentMiddleware[Any, Any]):
+    """Wraps the model call only: any other hook adds a checkpoint to every turn."""
+
+    def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
+        raise NotImplementedError
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        steps = self._steps(request, partial(_proceed, handler))
+        resume: Callable[[], Step] = partial(next, steps)
+        while True:
+            try:
+                step = resume()
+            except StopIteration as end:
+                return end.value
+            try:
+                resume = partial(steps.send, step.run())
+            except Exception as error:
+                resume = partial(steps.throw, error)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[..., Any]
+    ) -> Any:
+        steps = self._steps(request, partial(_proceed, handler))
+        resume: Callable[[], Step] = partial(next, steps)
+        while True:
+            try:
+                step = resume()
+            except StopIteration as end:
+                return end.value
+            try:
+                resume = partial(steps.send, await step.arun())
+            except Exception as error:
+                resume = partial(steps.throw, error)
+
+
+def _proceed(handler: Callable[..., Any], request: ModelRequest[Any]) -> Step:
+    return Step(partial(handler, request), partial(handler, request))

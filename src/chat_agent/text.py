@@ -1,0 +1,50 @@
+"""Making outside text fit to store, to compare and to show."""
+
+import math
+import re
+import unicodedata
+from typing import Any
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_DEEPEST = 50
+_KEY = re.compile(r"\b(sk|key|token)[-_][\w*.-]{8,}|(?<=Bearer )\S+")
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """The value without what msgpack, JSON or Postgres would refuse."""
+    if isinstance(value, str):
+        if not _UNSTORABLE.search(value):
+            return value
+        # The round trip joins the halves of a surrogate pair, and replaces a lone half.
+        whole = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return whole.replace("\x00", "")
+    if depth > _DEEPEST and isinstance(value, dict | list):
+        return "(nested too deeply)"
+    if isinstance(value, dict):
+        return {storable(key): storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item, depth + 1) for item in value]
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        return str(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
+
+
+def fold(text: str) -> str:
+    """One form for full-width and half-width, and for upper and lower case."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def without_keys(text: str, *keys: str | None) -> str:
+    """Providers and tools quote keys in their errors, and errors are logged and stored."""
+    for key in keys:
+        # A short key, such as the "x" that local servers are given, would match ordinary words.
+        if key and len(key) >= 6:
+            text = text.replace(key, "[key]")
+    return _KEY.sub("[key]", text)
