@@ -1,0 +1,1 @@
+"""Choosing the model, calling it, and cleaning what it says."""

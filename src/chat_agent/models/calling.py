@@ -1,0 +1,135 @@
+"""The one place where a model call is made again."""
+
+import logging
+import random
+from collections import defaultdict
+from typing import Any
+from uuid import uuid4
+
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, AnyMessage
+
+from chat_agent.faults import Fault, ModelError, classify
+from chat_agent.models.chat import ChatEndpoint
+from chat_agent.models.clean import BadReply, clean_reply
+from chat_agent.models.draft import Draft, current_draft
+from chat_agent.models.quirks import MESSAGE_QUIRKS, adapt_messages, attachment_guesses
+from chat_agent.models.reader import UNFINISHED
+from chat_agent.repair import with_text
+from chat_agent.steps import Proceed, Step, StepMiddleware, Steps, sleep
+
+logger = logging.getLogger(__name__)
+
+_RETRIES = 4
+_ASK_AGAIN = 3
+_FIRST_WAIT = 0.4
+_NOTICEABLE_WAIT = 3
+_LONGEST_WAIT = 60
+_NO_TOOLS = Fault("no_tools", "adapt", "The chat model raised NotImplementedError.")
+
+
+class ReliableCall(StepMiddleware):
+    """Retries what may pass, adapts to what the model refuses, and cleans the reply."""
+
+    def __init__(self) -> None:
+        self._quirks_of_given: dict[int, set[str]] = defaultdict(set)
+
+    def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[ModelResponse[Any]]:
+        model = request.model
+        known = (
+            model.quirks if isinstance(model, ChatEndpoint) else self._quirks_of_given[id(model)]
+        )
+        draft = Draft(known)
+        retries, complaints, was_unfinished = 0, list[str](), False
+        while True:
+            try:
+                step = proceed(_attempt(request, draft.quirks, complaints))
+                response: ModelResponse[Any] = yield _drafting(step, draft)
+                draft.keep_quirks()
+                reply = draft.reply or response.result[0]
+                assert isinstance(reply, AIMessage)
+                if was_unfinished or reply.response_metadata.get("finish_reason") != UNFINISHED:
+                    return ModelResponse([_cleaned(reply, request.state["messages"])])
+                was_unfinished = True
+            except BadReply as bad:
+                complaints.append(str(bad))
+                if len(complaints) > _ASK_AGAIN:
+                    raise ModelError(
+                        f"The model kept giving {bad}; try again, or change CHAT_AGENT_MODEL."
+                    ) from None
+            except Exception as error:
+                # NotImplementedError is how a chat model says that it has no `bind_tools`.
+                fault = _NO_TOOLS if isinstance(error, NotImplementedError) else classify(error)
+                if fault is None:
+                    raise
+                wait = _wait(fault, retries)
+                if wait is None and (quirk := _next_quirk(fault, request, draft.quirks)):
+                    logger.warning("Asking again with %s: %s", quirk, fault.sentence)
+                    draft.quirks.add(quirk)
+                    continue
+                if wait is None:
+                    raise ModelError(fault.sentence, fault) from None
+                retries += 1
+                logger.warning("Retrying in %.1f s: %s", wait, fault.sentence)
+                if retries > 2 or wait > _NOTICEABLE_WAIT:
+                    request.runtime.stream_writer({"warning": "The provider is busy; retrying."})
+                yield sleep(wait)
+
+
+def _next_quirk(fault: Fault, request: ModelRequest[Any], tried: set[str]) -> str | None:
+    can_adapt = isinstance(request.model, ChatEndpoint) or fault.kind in MESSAGE_QUIRKS
+    # Providers refuse an attachment in every way there is, and it would fail each later turn.
+    if fault.kind in ("bad_attachment", "rejected", "overflow", "server"):
+        return next((q for q in attachment_guesses(request.messages) if q not in tried), None)
+    return fault.kind if fault.action == "adapt" and can_adapt and fault.kind not in tried else None
+
+
+def _attempt(
+    request: ModelRequest[Any], quirks: set[str], complaints: list[str]
+) -> ModelRequest[Any]:
+    # The last time that we ask again, words are the only thing left to give.
+    if len(complaints) == _ASK_AGAIN:
+        quirks = quirks | {"no_tools"}
+    system: list[AnyMessage] = [request.system_message] if request.system_message else []
+    messages = adapt_messages([*system, *request.messages], quirks)
+    if complaints:
+        note = f"[Your last attempt was dropped: it was {complaints[-1]}. Try again.]"
+        messages[-1] = with_text(messages[-1], after=note)
+    tools = [] if "no_tools" in quirks else request.tools
+    return request.override(system_message=None, messages=messages, tools=tools)
+
+
+def _drafting(step: Step, draft: Draft) -> Step:
+    def run() -> Any:
+        token = current_draft.set(draft)
+        try:
+            return step.run()
+        finally:
+            current_draft.reset(token)
+
+    async def arun() -> Any:
+        token = current_draft.set(draft)
+        try:
+            return await step.arun()
+        finally:
+            current_draft.reset(token)
+
+    return Step(run, arun)
+
+
+def _cleaned(reply: AIMessage, transcript: list[AnyMessage]) -> AIMessage:
+    replies = (message for message in transcript if message.type == "ai")
+    cleaned = clean_reply(reply, (call["id"] or "" for old in replies for call in old.tool_calls))
+    # A server that reuses a completion's id would overwrite the reply that had it.
+    if not cleaned.id or cleaned.id in [old.id for old in transcript]:
+        cleaned.id = str(uuid4())
+    return cleaned
+
+
+def _wait(fault: Fault, retries: int) -> float | None:
+    # A time-out has already cost the user minutes.
+    allowed = 2 if fault.kind == "timeout" else _RETRIES
+    if fault.action != "retry" or retries >= allowed:
+        return None
+    wait = max(fault.retry_after or 0, _FIRST_WAIT * 2.0**retries * random.uniform(0.75, 1.25))
+    return wait if wait <= _LONGEST_WAIT else None

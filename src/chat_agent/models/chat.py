@@ -1,0 +1,186 @@
+"""The chat model for an OpenAI-compatible endpoint."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Self
+
+import openai
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_openai.chat_models.base import BaseChatOpenAI
+from pydantic import Field, PrivateAttr, SecretStr
+
+from chat_agent.faults import BodyError, ModelError, classify
+from chat_agent.models.draft import Draft, current_draft
+from chat_agent.models.endpoint import Endpoint
+from chat_agent.models.quirks import adapt_payload
+from chat_agent.models.reader import ReplyReader
+
+_STREAMED = "text/event-stream"
+
+
+class ChatEndpoint(BaseChatOpenAI):
+    """LangChain builds the request; the response is read here, and errors become ModelError."""
+
+    endpoint: Any = Field(exclude=True, repr=False)
+    quirks: set[str] = Field(default_factory=set, exclude=True)
+    _clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = PrivateAttr({})
+
+    @classmethod
+    def at(cls, endpoint: Endpoint, model: str, *, timeout: float) -> Self:
+        deepseek = endpoint.host.endswith("deepseek.com") or "DEEPSEEK" in endpoint.key_setting
+        return cls(
+            endpoint=endpoint,
+            quirks={*endpoint.quirks, *(["needs_reasoning"] if deepseek else [])},
+            model=model,
+            base_url=endpoint.url,
+            api_key=SecretStr(endpoint.key or "none"),
+            timeout=openai.Timeout(timeout, connect=min(timeout, 10)),
+            temperature=None,  # or LangChain chooses one for some models
+            max_retries=0,
+            use_responses_api=False,
+            http_client=openai.DefaultHttpxClient(**endpoint.http_options),
+        )
+
+    def _should_stream(self, **_: Any) -> bool:
+        # `_generate` streams by itself, so that its result need not be the sum of its chunks.
+        return False
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        reply = _Reply(self.quirks)
+        for chunk in self._stream(messages, stop, reply=reply, **kwargs):
+            if run_manager:
+                run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+        return reply.result()
+
+    async def _agenerate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        reply = _Reply(self.quirks)
+        async for chunk in self._astream(messages, stop, reply=reply, **kwargs):
+            if run_manager:
+                await run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+        return reply.result()
+
+    def _stream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        reply = kwargs.pop("reply", None) or _Reply(self.quirks)
+        request = self._request(messages, stop, kwargs, reply.draft)
+        try:
+            with self.root_client.post(**request, stream_cls=openai.Stream[object]) as stream:
+                if _STREAMED in stream.response.headers.get("content-type", _STREAMED):
+                    for chunk in stream:
+                        yield from reply.feed(chunk)
+                else:
+                    yield from reply.feed(self._whole(stream.response.read()))
+        except Exception as error:
+            raise self._explained(error) from None
+        yield reply.finish()
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        reply = kwargs.pop("reply", None) or _Reply(self.quirks)
+        request = self._request(messages, stop, kwargs, reply.draft)
+        client = self._async_client()
+        try:
+            async with await client.post(
+                **request, stream_cls=openai.AsyncStream[object]
+            ) as stream:
+                if _STREAMED in stream.response.headers.get("content-type", _STREAMED):
+                    async for chunk in stream:
+                        for shown in reply.feed(chunk):
+                            yield shown
+                else:
+                    for shown in reply.feed(self._whole(await stream.response.aread())):
+                        yield shown
+        except Exception as error:
+            raise self._explained(error) from None
+        yield reply.finish()
+
+    def _request(self, messages: list[BaseMessage], stop: Any, kwargs: Any, draft: Draft) -> Any:
+        payload = self._get_request_payload(messages, stop=stop, **kwargs)
+        # A plain post: the typed `create` walks every message, which costs more than our turn.
+        body = adapt_payload(payload, messages, draft.quirks)
+        return {"path": "/chat/completions", "body": body, "cast_to": object, "stream": True}
+
+    def _whole(self, body: bytes) -> Any:
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise ModelError(
+                f"{self.endpoint.url} did not answer as an OpenAI-compatible endpoint; "
+                "check OPENAI_BASE_URL, which usually ends in /v1."
+            ) from None
+
+    def _explained(self, error: Exception) -> Exception:
+        if isinstance(error, json.JSONDecodeError):
+            error = BodyError("the stream held broken JSON")
+        fault = classify(error, key=self.endpoint.key, key_setting=self.endpoint.key_setting)
+        return ModelError(fault.sentence, fault) if fault else error
+
+    def _async_client(self) -> openai.AsyncOpenAI:
+        """Connections belong to one event loop, and a script may call `asyncio.run` many times."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._clients:
+            http = openai.DefaultAsyncHttpxClient(**self.endpoint.http_options)
+            self._clients = {old: c for old, c in self._clients.items() if not old.is_closed()}
+            self._clients[loop] = self.root_async_client.copy(http_client=http)
+        return self._clients[loop]
+
+
+class _Reply:
+    """One attempt at a reply: raw chunks in, chunks that are fit to show out."""
+
+    def __init__(self, quirks: set[str]) -> None:
+        self.draft = current_draft.get() or Draft(quirks)
+        self._reader = ReplyReader(thinks_first="thinks_first" in self.draft.quirks)
+
+    def feed(self, chunk: Any) -> Iterator[ChatGenerationChunk]:
+        try:
+            self._reader.feed(chunk or {})
+        except (AttributeError, KeyError, TypeError):
+            raise BodyError("the reply was not in OpenAI's format") from None
+        if shown := self.draft.advance(*self._reader.so_far(), finished=False):
+            yield ChatGenerationChunk(message=shown)
+
+    def finish(self) -> ChatGenerationChunk:
+        self.draft.quirks.discard("thinks_first")
+        if self._reader.thought_first:
+            self.draft.quirks.add("thinks_first")
+        message = self.draft.reply = self._reader.message()
+        rest = self.draft.advance(*self._reader.so_far(finished=True), finished=True)
+        assert rest is not None
+        message.id = rest.id
+        calls = [] if message.invalid_tool_calls else message.tool_calls
+        last = AIMessageChunk(
+            content=rest.content,
+            id=rest.id,
+            additional_kwargs=rest.additional_kwargs,
+            response_metadata=message.response_metadata,
+            usage_metadata=message.usage_metadata,
+            tool_call_chunks=[
+                tool_call_chunk(name=c["name"], args=json.dumps(c["args"]), id=c["id"], index=i)
+                for i, c in enumerate(calls)
+            ],
+            chunk_position="last",
+        )
+        return ChatGenerationChunk(message=last)
+
+    def result(self) -> ChatResult:
+        assert self.draft.reply is not None
+        return ChatResult(generations=[ChatGeneration(message=self.draft.reply)])

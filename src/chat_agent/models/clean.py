@@ -1,0 +1,59 @@
+"""Cleaning a reply, once, before it is stored or a tool runs."""
+
+from collections.abc import Iterable
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage
+from langchain_core.messages.tool import tool_call
+
+from chat_agent import record
+from chat_agent.faults import BodyError, ModelError, classify
+from chat_agent.models.reader import UNFINISHED
+from chat_agent.models.think import split_thinking
+from chat_agent.repair import LEGAL_CALL_ID
+from chat_agent.text import storable
+
+
+class BadReply(Exception):
+    """The reply cannot be used. The text says why, to the model and to the user."""
+
+
+def clean_reply(reply: AIMessage, used_call_ids: Iterable[str]) -> AIMessage:
+    """A reply that is safe to store and to act on. Raises BadReply."""
+    finish_reason = reply.response_metadata.get("finish_reason")
+    if reply.invalid_tool_calls or (reply.tool_calls and finish_reason == "length"):
+        raise BadReply("a tool call whose arguments were not one complete JSON object")
+    if any(not call["name"].strip() for call in reply.tool_calls):
+        raise BadReply("a tool call with no name")
+
+    thought, answer = split_thinking(reply.text)
+    if not answer.strip() and not reply.tool_calls:
+        if finish_reason == "content_filter" and (fault := classify(BodyError(finish_reason))):
+            raise ModelError(fault.sentence, fault)
+        raise BadReply("an empty reply")
+
+    extras = {k: v for k, v in reply.additional_kwargs.items() if k != "tool_calls"}
+    blocks = [part for part in reply.content if isinstance(part, dict)]
+    thought += "".join(str(part.get("reasoning", "")) for part in blocks)
+    if thought and not extras.get("reasoning_content"):
+        extras.update(reasoning_content=thought, reasoning_field="think")
+
+    calls, used = [], set(used_call_ids) if reply.tool_calls else set()
+    for call in reply.tool_calls:
+        call_id = call["id"] or ""
+        if call_id in used or not LEGAL_CALL_ID.fullmatch(call_id):
+            call_id = f"call_{uuid4().hex[:24]}"
+        used.add(call_id)
+        calls.append(tool_call(name=call["name"].strip(), args=call["args"], id=call_id))
+
+    metadata = {k: v for k, v in reply.response_metadata.items() if k != "output_version"}
+    cleaned = AIMessage(
+        storable(answer),
+        id=reply.id,
+        additional_kwargs=storable(extras),
+        response_metadata=storable(metadata),
+        tool_calls=storable(calls),
+        usage_metadata=reply.usage_metadata,
+    )
+    was_cut = finish_reason in (UNFINISHED, "length", "content_filter")
+    return record.noted(cleaned, {"cut": True}) if was_cut else cleaned

@@ -1,0 +1,119 @@
+"""Which endpoint the settings name, and what it says about its models."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from chat_agent.faults import BodyError, ModelError, classify
+from chat_agent.settings import Settings, is_loopback
+
+_OPENAI = "https://api.openai.com/v1"
+_WINDOW_FIELDS = ("max_model_len", "context_window", "context_length")
+_HOSTED = re.compile(r"(^|\.)(openai\.com|deepseek\.com|aliyuncs\.com|openrouter\.ai)$")
+_OLLAMA_SMALLEST_WINDOW = 4096
+# Loading the certificates takes longer than a turn does.
+_tls = cache(httpx2.create_ssl_context)
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: int | None
+    settled: bool = True  # False: ask again on the next turn
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    key: str | None = field(default=None, repr=False)
+    key_setting: str = "OPENAI_API_KEY"
+    quirks: frozenset[str] = frozenset()  # those known before the first call
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def http_options(self) -> dict[str, Any]:
+        # A proxy from the environment cannot reach this machine's loopback.
+        return {"trust_env": not is_loopback(self.host), "verify": _tls()}
+
+    def models(self) -> list[dict[str, Any]]:
+        """The endpoint's list of models. Raises ModelError."""
+        try:
+            response = self._http.get(f"{self.url}/models")
+            if response.is_error:
+                is_json = "json" in response.headers.get("content-type", "")
+                raise BodyError(response.json() if is_json else response.text, response)
+            return [model for model in response.json()["data"] or [] if model["id"]]
+        except (httpx2.HTTPError, BodyError, ValueError, KeyError, TypeError) as error:
+            if fault := classify(error, key=self.key, key_setting=self.key_setting):
+                raise ModelError(fault.sentence, fault) from None
+            raise ModelError(
+                f"{self.url} did not answer as an OpenAI-compatible endpoint; "
+                "check OPENAI_BASE_URL, which usually ends in /v1."
+            ) from None
+
+    def default_model(self) -> str:
+        names = [str(model["id"]) for model in self.models()]
+        if len(names) == 1 or (names and self.key_setting == "DEEPSEEK_API_KEY"):
+            return names[0]
+        choices = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+        raise ModelError(f"Set CHAT_AGENT_MODEL to one of the endpoint's: {choices or 'none'}.")
+
+    def window(self, model: str) -> Window:
+        """The model's window, where the endpoint tells it."""
+        try:
+            return self._ask_window(model)
+        except httpx2.HTTPError:
+            return Window(None, settled=False)
+
+    def _ask_window(self, model: str) -> Window:
+        for entry in self._probe(f"{self.url}/models").get("data") or []:
+            sizes = [entry[name] for name in _WINDOW_FIELDS if isinstance(entry.get(name), int)]
+            if entry.get("id") == model and sizes:
+                return Window(sizes[0])
+        if _HOSTED.search(self.host):
+            return Window(None)
+        root = self.url.removesuffix("/v1")
+        llama_cpp = self._probe(f"{root}/props").get("default_generation_settings") or {}
+        if llama_cpp.get("n_ctx"):
+            return Window(int(llama_cpp["n_ctx"]))
+        ollama = self._probe(f"{root}/api/ps")
+        if "models" not in ollama:
+            return Window(None)
+        for entry in ollama["models"] or []:
+            names = {entry.get("name"), entry.get("model")}
+            if names & {model, f"{model}:latest"} and entry.get("context_length"):
+                return Window(int(entry["context_length"]))
+        # Ollama drops what does not fit without a word, and tells the size only once loaded.
+        return Window(_OLLAMA_SMALLEST_WINDOW, settled=False)
+
+    def _probe(self, url: str) -> dict[str, Any]:
+        response = self._http.get(url, timeout=5)
+        try:
+            answer = response.json()
+        except ValueError:
+            return {}
+        return answer if response.is_success and isinstance(answer, dict) else {}
+
+    @cached_property
+    def _http(self) -> httpx2.Client:
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        return httpx2.Client(headers=headers, timeout=15, **self.http_options)
+
+
+def configured(settings: Settings) -> Endpoint | None:
+    """The endpoint that the user chose. None means the local model."""
+    url = settings.openai_base_url or settings.openai_api_base
+    if settings.openai_api_key:
+        return Endpoint(url or _OPENAI, settings.openai_api_key.get_secret_value())
+    deepseek = settings.deepseek_api_base
+    # DeepSeek's key goes to DeepSeek and nowhere else.
+    if settings.deepseek_api_key and urlsplit(url or deepseek)[:2] == urlsplit(deepseek)[:2]:
+        key = settings.deepseek_api_key.get_secret_value()
+        return Endpoint(url or deepseek, key, "DEEPSEEK_API_KEY")
+    return Endpoint(url) if url else None

@@ -1,0 +1,82 @@
+"""llama.cpp's server, in this process, behind a key that nothing else knows."""
+
+import logging
+import secrets
+import threading
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import httpx
+
+from chat_agent.faults import ModelError
+from chat_agent.models.endpoint import Endpoint
+from chat_agent.models.local.weights import locate
+
+logger = logging.getLogger(__name__)
+
+_WINDOW = 8192
+_LONGEST_REPLY = 2048
+
+
+@dataclass
+class Download:
+    """The download under way, for the page to show. `total` is 0 when there is none."""
+
+    name: str = ""
+    done: int = 0
+    total: int = 0
+
+
+download = Download()
+_starting = threading.Lock()
+
+
+def serve(setting: str | None) -> Endpoint:
+    with _starting:
+        return _start(setting)[1]
+
+
+@cache
+def _start(setting: str | None) -> tuple[Any, Endpoint]:
+    """The server is returned only so that the cache keeps it alive."""
+    weights = locate(setting)
+    if weights.note:
+        logger.warning(weights.note)
+    if weights.download_bytes:
+        logger.warning("Downloading %s (%d MB), once.", weights.name, weights.download_bytes / 1e6)
+    download.name, download.done, download.total = weights.name, 0, weights.download_bytes
+    try:
+        path = weights.fetch(lambda done: setattr(download, "done", done))
+    finally:
+        download.total = 0
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise ModelError(f"CHAT_AGENT_LOCAL_MODEL is not a GGUF file: {path}.")
+
+    import xllamacpp
+
+    key = secrets.token_urlsafe()
+    params = xllamacpp.CommonParams()
+    params.model.path = str(path)
+    params.model_alias = {weights.name}
+    params.n_ctx = _WINDOW
+    params.n_predict = _LONGEST_REPLY
+    params.n_parallel = 1
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [key]
+    params.ui = False
+    params.verbosity = 1
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise ModelError(
+            f"Could not load {path} ({error}); check CHAT_AGENT_LOCAL_MODEL."
+        ) from None
+    root = server.listening_address
+    props = httpx.get(f"{root}/props", headers={"Authorization": f"Bearer {key}"}, trust_env=False)
+    # Thinking takes a CPU half a minute a turn.
+    quirks = {"no_thinking"}
+    if "tools" not in props.json().get("chat_template", ""):
+        quirks.add("no_tools")
+    return server, Endpoint(f"{root}/v1", key, quirks=frozenset(quirks))

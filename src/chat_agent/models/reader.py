@@ -1,0 +1,165 @@
+"""Putting a reply together from the endpoint's raw chunks.
+
+LangChain's own merging drops reasoning, completes cut arguments and adds up repeated usage.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.messages.tool import invalid_tool_call, tool_call
+from langchain_openai.chat_models.base import _create_usage_metadata
+
+from chat_agent.faults import BodyError
+from chat_agent.models.think import split_thinking
+from chat_agent.text import storable
+
+# Stands for the finish reason of a stream that ended without one.
+UNFINISHED = "unfinished"
+
+
+@dataclass
+class _Call:
+    index: Any
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+class ReplyReader:
+    def __init__(self, *, thinks_first: bool = False) -> None:
+        self._thinks_first = thinks_first
+        self._content = ""
+        self._reasoning = ""
+        self._reasoning_field = ""
+        self._details: list[dict[str, Any]] = []
+        self._calls: list[_Call] = []
+        self._usage: dict[str, Any] | None = None
+        self._metadata: dict[str, Any] = {"finish_reason": UNFINISHED}
+
+    def feed(self, chunk: dict[str, Any]) -> None:
+        """Take a streamed chunk, or a whole response."""
+        choice = (chunk.get("choices") or [{}])[0]
+        if error := chunk.get("error") or choice.get("error"):
+            raise BodyError(error)
+        if choice.get("finish_reason") == "error":
+            raise BodyError("the reply ended in an error")
+        self._usage = chunk.get("usage") or self._usage
+        if chunk.get("model"):
+            self._metadata["model_name"] = chunk["model"]
+        if choice.get("finish_reason") or "message" in choice:
+            self._metadata["finish_reason"] = choice.get("finish_reason") or "stop"
+        delta = choice.get("delta") or choice.get("message") or {}
+        content = delta.get("content") or delta.get("refusal") or ""
+        if isinstance(content, list):
+            content = "".join(part.get("text") or "" for part in content)
+        self._content += content
+        for name in ("reasoning_content", "reasoning"):
+            if isinstance(delta.get(name), str):
+                self._reasoning += delta[name]
+                self._reasoning_field = name
+                break
+        for detail in delta.get("reasoning_details") or []:
+            self._add_detail(detail)
+        for position, part in enumerate(delta.get("tool_calls") or []):
+            self._add_call({**part, "index": position} if "message" in choice else part)
+
+    def so_far(self, *, finished: bool = False) -> tuple[str, str]:
+        """(reasoning, answer), as far as they can be shown."""
+        content = self._content
+        if not finished:
+            if self._thinks_first and not self._reasoning and "</think>" not in content:
+                return "", ""
+            if "\ud800" <= content[-1:] <= "\udbff":
+                content = content[:-1]  # its other half may be in the next chunk
+        thought, answer = split_thinking(content, finished=finished)
+        return storable(self._reasoning + thought), storable(answer)
+
+    @property
+    def thought_first(self) -> bool:
+        """Whether the reply began with reasoning that no opening tag announced."""
+        return "<think>" not in self._content and bool(split_thinking(self._content)[0])
+
+    def message(self) -> AIMessage:
+        """The reply as it came, for `clean_reply`."""
+        extras: dict[str, Any] = {}
+        if self._reasoning_field:
+            extras = {
+                "reasoning_content": self._reasoning,
+                "reasoning_field": self._reasoning_field,
+            }
+        if self._details:
+            extras["reasoning_details"] = self._details
+        calls, invalid = [], []
+        for number, call in enumerate(self._calls):
+            if number and _is_echo(call, self._calls[number - 1]):
+                continue
+            if (arguments := _parse(call.arguments.strip() or "{}")) is not None:
+                calls.append(tool_call(name=call.name, args=arguments, id=call.id))
+            else:
+                invalid.append(invalid_tool_call(name=call.name, args=call.arguments, id=call.id))
+        message = AIMessage(
+            storable(self._content),
+            additional_kwargs=storable(extras),
+            response_metadata=storable(self._metadata),
+            tool_calls=storable(calls),
+            invalid_tool_calls=storable(invalid),
+        )
+        if self._usage:
+            message.usage_metadata = _create_usage_metadata(self._usage)
+        return message
+
+    def _add_detail(self, detail: dict[str, Any]) -> None:
+        last = self._details[-1] if self._details else {}
+        field = next((name for name in ("text", "summary") if name in last), None)
+        if field and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            text = (last[field] or "") + (detail.get(field) or "")
+            last.update({key: value for key, value in detail.items() if value}, **{field: text})
+        else:
+            self._details.append(dict(detail))
+
+    def _add_call(self, part: dict[str, Any]) -> None:
+        function = part.get("function") or {}
+        name, call_id = function.get("name") or "", str(part.get("id") or "")
+        arguments = function.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments)
+        index = part.get("index")
+        same_index = [call for call in self._calls if index in (call.index, None)]
+        same_id = [call for call in same_index if call_id and call.id == call_id]
+        call = (same_id or same_index or [None])[-1]  # type: ignore[list-item]
+        if call is None or _starts_another(call, call_id, name, arguments):
+            call = _Call(index)
+            self._calls.append(call)
+        call.id = call.id or call_id
+        # Some servers repeat the name in every chunk; others send it in pieces.
+        call.name = name if name.startswith(call.name) else call.name + name
+        call.arguments += arguments
+
+
+def _starts_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:
+    """Some servers put every call on index 0, with one id or none."""
+    if not name or not call.name:
+        return False
+    new_id = bool(call_id and call.id and call_id != call.id)
+    # Others give each chunk of one call a new id, but then it has arguments.
+    is_header = name != call.name or not (arguments or call.arguments)
+    return _parse(call.arguments) is not None or (new_id and is_header)
+
+
+def _is_echo(call: _Call, previous: _Call) -> bool:
+    """A closing chunk that repeats the name, or the whole call, looks like another call."""
+    same = (call.index, call.name) == (previous.index, previous.name)
+    repeated = bool(previous.id) and _parse(call.arguments) == _parse(previous.arguments)
+    return same and call.id in ("", previous.id) and (repeated or not call.arguments.strip())
+
+
+def _parse(arguments: str) -> dict[str, Any] | None:
+    try:
+        value = json.loads(arguments, strict=False)
+        if isinstance(value, str):  # encoded twice
+            value = json.loads(value, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else {} if value is None else None
