@@ -1,0 +1,100 @@
+"""The middleware that offers tools to the model, gets approval, and runs them."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import Any
+
+from langchain.agents.middleware import (
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from chat_agent import record
+from chat_agent.steps import Proceed, StepMiddleware, Steps, blocking
+from chat_agent.tools import approval
+from chat_agent.tools.mcp import McpServers
+from chat_agent.tools.running import cleaned, detached, failure, sync_and_async
+
+_MOST_ROUNDS = 24
+_STOPPED = (
+    f"[Stopped: the model reached the limit of {_MOST_ROUNDS} rounds of tool calls "
+    "without answering. Send a message to go on.]"
+)
+
+
+class Toolbox(StepMiddleware):
+    def __init__(self, mcp: McpServers, *, timeout: float) -> None:
+        self._mcp = mcp
+        self._timeout = timeout
+        self._too_slow = f"the tool timed out after {timeout:g} seconds, and may still be running."
+
+    def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
+        last = request.messages[-1] if request.messages else None
+        if isinstance(last, AIMessage) and approval.is_waiting(last):
+            return ModelResponse(list(approval.ask(last)))
+        if _rounds(request.messages) >= _MOST_ROUNDS:
+            notes: record.Record = {"notice": True, "time": record.now().isoformat()}
+            return ModelResponse([record.noted(AIMessage(_STOPPED), notes)])
+
+        tools = {getattr(tool, "name", str(tool)): tool for tool in request.tools}
+        if self._mcp:
+            tools |= yield blocking(self._mcp.tools, tools)
+            for warning in list(self._mcp.warnings.values()):
+                request.runtime.stream_writer({"warning": warning})
+        response = yield proceed(request.override(tools=list(tools.values())))
+        if not isinstance(response, ModelResponse) or not response.result:
+            return response
+        reply, *others = response.result
+        calls = reply.tool_calls if isinstance(reply, AIMessage) else []
+        held = [str(call["id"]) for call in calls if approval.is_marked(tools.get(call["name"]))]
+        if not held:
+            return response
+        # The reply is saved first, and asked about in a step of its own: a step that interrupts
+        # runs again when it resumes, and the model must not.
+        saved = ModelResponse[Any]([record.noted(reply, {"held": held}), *others])
+        return ExtendedModelResponse(saved, Command(update={"jump_to": "model"}))
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        try:
+            return cleaned(detached(lambda: handler(self._ready(request))).result(self._timeout))
+        except Exception as error:
+            return self._failed(request, error)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        try:
+            ready = await asyncio.to_thread(self._ready, request)
+            return cleaned(await asyncio.wait_for(handler(ready), self._timeout))
+        except Exception as error:
+            return self._failed(request, error)
+
+    def _ready(self, request: ToolCallRequest) -> ToolCallRequest:
+        call, tool = request.tool_call, request.tool
+        if tool is None and self._mcp:
+            tool = self._mcp.tools([tool.name for tool in request.runtime.tools]).get(call["name"])
+        if tool is None:
+            return request
+        reply = next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
+        if approval.is_marked(tool) and call["id"] not in record.read(reply).get("approved", []):
+            raise PermissionError("this call was not approved, so it did not run")
+        return request.override(tool=sync_and_async(tool))
+
+    def _failed(self, request: ToolCallRequest, error: Exception) -> ToolMessage:
+        if isinstance(error, GraphBubbleUp):
+            raise error
+        timed_out = isinstance(error, TimeoutError) and not str(error)
+        reason = self._too_slow if timed_out else f"{type(error).__name__}: {error}"
+        return failure(request.tool_call, reason)
+
+
+def _rounds(messages: Sequence[AnyMessage]) -> int:
+    """How many times running the model has called tools."""
+    run = takewhile(
+        lambda m: m.type == "tool" or getattr(m, "tool_calls", None), reversed(messages)
+    )
+    return sum(message.type == "ai" for message in run)
