@@ -1,0 +1,115 @@
+"""Sharing a prompt's tokens among the recent turns, the summary and recall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import AnyMessage
+
+from chat_agent.memory.tokens import clip_message
+from chat_agent.memory.transcript import Entry
+
+# Recall changes with every turn, so providers' prefix caches never cover it.
+_MOST_RECALL = 2500
+_SMALLEST_CLIP = 50
+# For the notes that repair adds, and for rounding.
+_SLACK = 30
+
+
+def summary_tokens(budget: int) -> int:
+    return min(1000, budget // 16)
+
+
+def recall_tokens(budget: int) -> int:
+    """What is kept free for recall. A small prompt gives it whatever else is left, too."""
+    return min(_MOST_RECALL, budget * 2 // 3)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The turns that are sent as they are."""
+
+    start: int
+    messages: list[AnyMessage]
+    whole: frozenset[int]  # positions of those that were not clipped
+
+    def holds_all(self, entries: Sequence[Entry]) -> bool:
+        return len(self.whole) == len(entries)
+
+
+def choose_window(entries: Sequence[Entry], budget: int, fixed: int, *, recalls: bool) -> Window:
+    """`fixed` is spent on instructions and tools. `recalls` keeps room even if all would fit."""
+    room = budget - fixed - _SLACK
+    last = entries[-1]
+    for_others = min(recall_tokens(budget), room // 3) if recalls else 0
+    if last.before + last.tokens <= room - for_others:
+        return _window(entries, 0, 0, room, room)
+
+    room -= summary_tokens(budget) if last.turn else 0
+    current = entries[last.turn :]
+    current_cap = _cap_to_fit(current, room * 3 // 4)
+    left = room - _cost(current, current_cap)
+    for_turns = room - recall_tokens(budget)
+    past_cap = max(_SMALLEST_CLIP, budget // 4)
+    start = _start(entries, past_cap, for_turns - (room - left), step=max(1, for_turns // 2))
+    if start == last.turn and start > 0:
+        # "Say that again in French" needs the turn before, at recall's expense if it must.
+        previous = entries[entries[start - 1].turn : start]
+        past_cap = _cap_to_fit(previous, left // 2)
+        if _cost(previous, past_cap) <= left // 2:
+            start = previous[0].position
+    return _window(entries, start, last.turn, past_cap, current_cap)
+
+
+def _start(entries: Sequence[Entry], cap: int, room: int, step: int) -> int:
+    """The earliest turn that fits, moved up to the next multiple of `step` tokens.
+
+    So the start moves seldom and far, and the prompt's prefix stays the same in between.
+    """
+    current = earliest = entries[-1].turn
+    for position in range(current - 1, -1, -1):
+        room -= min(entries[position].tokens, cap)
+        if room < 0:
+            break
+        if entries[position].turn == position:
+            earliest = position
+    for entry in entries[earliest:current]:
+        if entry.turn == entry.position:
+            opened_before = entries[entries[entry.position - 1].turn].before
+            if entry.position == 0 or opened_before // step < entry.before // step:
+                return entry.position
+    return earliest
+
+
+def _cost(entries: Sequence[Entry], cap: int) -> int:
+    return sum(min(entry.tokens, cap) for entry in entries)
+
+
+def _cap_to_fit(entries: Sequence[Entry], room: int) -> int:
+    """The size to clip the largest messages to, so that the smaller ones can stay whole."""
+    sizes = sorted(entry.tokens for entry in entries)
+    for done, size in enumerate(sizes):
+        share = room // (len(sizes) - done)
+        if size > share:
+            return max(_SMALLEST_CLIP, share)
+        room -= size
+    return sizes[-1]
+
+
+def _window(
+    entries: Sequence[Entry], start: int, current: int, past_cap: int, current_cap: int
+) -> Window:
+    messages, whole = [], set()
+    for entry in entries[start:]:
+        message, cap = entry.message, current_cap if entry.position >= current else past_cap
+        if entry.tokens <= cap:
+            whole.add(entry.position)
+        if (
+            entry.role == "tool"
+            and message.name == "search_history"
+            and entry.turn < entries[-1].turn
+        ):
+            # What it quoted may have been edited or removed since.
+            messages.append(message.model_copy(update={"content": "(search again to see this)"}))
+        elif entry.role != "system":
+            messages.append(message if entry.tokens <= cap else clip_message(message, cap))
+    return Window(start, messages, frozenset(whole))

@@ -1,0 +1,62 @@
+"""How large a prompt may be: the setting, the model's window, and what providers have told us."""
+
+import math
+from collections.abc import Sequence
+
+from cachetools import TTLCache
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage
+
+from chat_agent import record
+
+_SMALLEST_BUDGET = 600
+_REPLIES_TO_WEIGH = 40
+
+
+class Limits:
+    def __init__(self, context_tokens: int) -> None:
+        self._context_tokens = context_tokens
+        # For an hour, in case the overflow had another cause or the window has grown.
+        self._learned: TTLCache[str, int] = TTLCache(100, ttl=3600)
+
+    def budget(self, model: BaseChatModel, messages: Sequence[AnyMessage]) -> int:
+        """The most that a prompt may hold, by our own count."""
+        limit = self._context_tokens
+        if window := (model.profile or {}).get("max_input_tokens"):
+            limit = min(limit, _beside_reply(window))
+        budget = int(limit / _undercount(messages))
+        return min(budget, self._learned.get(_name(model), budget))
+
+    def learn(self, model: BaseChatModel, budget: int) -> None:
+        """Call once a smaller prompt has been accepted: until then it is only a guess."""
+        self._learned[_name(model)] = budget
+
+
+def after_overflow(sent: int, window: int | None) -> int | None:
+    """The next budget to try, or None if a smaller prompt would be of no use."""
+    told = _beside_reply(window) if window else sent
+    smaller = told if told < sent * 0.9 else sent * 3 // 5
+    return smaller if smaller >= _SMALLEST_BUDGET else None
+
+
+def _beside_reply(window: int) -> int:
+    """The reply must fit the window too."""
+    return window - min(4096, window // 4)
+
+
+def _undercount(messages: Sequence[AnyMessage]) -> float:
+    """How far the provider's count has lately been above ours."""
+    worst = 1.0
+    for message in messages[-_REPLIES_TO_WEIGH:]:
+        if isinstance(message, AIMessage) and message.usage_metadata:
+            notes = record.read(message)
+            ours = sum(notes.get("tokens", {}).values())
+            # In a small prompt the chat template's own tokens swamp the ratio.
+            if ours > notes.get("budget", math.inf) / 4:
+                worst = max(worst, message.usage_metadata["input_tokens"] / ours)
+    # In steps, because each change of budget moves the window.
+    return min(3.0, math.ceil(worst * 8 - 0.1) / 8)
+
+
+def _name(model: BaseChatModel) -> str:
+    return str(getattr(model, "model_name", None) or type(model).__name__)

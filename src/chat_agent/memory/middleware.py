@@ -1,0 +1,180 @@
+"""The middleware that builds each prompt from the transcript."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import TAG_NOSTREAM
+
+from chat_agent import record
+from chat_agent.content import parts_of
+from chat_agent.context import current_thread, current_user, option
+from chat_agent.faults import classify
+from chat_agent.memory import moderation, summary
+from chat_agent.memory.gather import Gatherer
+from chat_agent.memory.limits import Limits, after_overflow
+from chat_agent.memory.prompt import Parts, compose
+from chat_agent.memory.shelf import Shelf
+from chat_agent.memory.tokens import count_tools
+from chat_agent.memory.tools import FACT_TOOLS, memory_tools
+from chat_agent.repair import role_of
+from chat_agent.steps import Proceed, Step, StepMiddleware, Steps, blocking
+from chat_agent.text import storable
+
+logger = logging.getLogger(__name__)
+
+_SUMMARY_SECONDS = 90
+_UNSEEN: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "summary"}
+
+
+class MemoryMiddleware(StepMiddleware):
+    """Keeps the transcript whole, and gives the model a prompt of at most `context_tokens`.
+
+    The prompt holds the system prompt, a rolling summary, recent turns, and older messages recalled
+    word for word. With `memory="user"` and a store, it also draws on the user's other conversations
+    and facts; a run's context may set `memory` and `user_id`. `summary_model` is a chat model, or a
+    function that returns one; by default the agent's own model writes the summary.
+    """
+
+    def __init__(
+        self,
+        *,
+        context_tokens: int = 32_000,
+        memory: Literal["thread", "user"] = "thread",
+        summary_model: BaseChatModel | Callable[[], BaseChatModel | None] | None = None,
+    ) -> None:
+        if context_tokens < 1000 or memory not in ("thread", "user"):
+            raise ValueError('context_tokens must be 1000 or more, and memory "thread" or "user".')
+        self._memory = memory
+        self._summary_model = summary_model
+        self._limits = Limits(context_tokens)
+        self._gatherer = Gatherer()
+        self._tool_tokens: dict[tuple[str, str], int] = {}
+        self.tools = memory_tools(self._gatherer.search, self._shelf)
+
+    def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
+        messages, started = request.messages, record.now()
+        if not messages or (role_of(messages[-1]) == "user" and not parts_of(messages[-1].content)):
+            raise ValueError("The message is empty; type something.")
+        moderation.raise_if_refused(messages)
+        # Whatever this run's `memory` is, earlier turns may have been shared.
+        store, thread = request.runtime.store, current_thread()
+        own = Shelf.of(store, current_user(request.runtime)) if store and thread else None
+        if own and role_of(request.state["messages"][-1]) == "user":
+            yield blocking(self._gatherer.withdraw, messages, own, thread)
+        shelf = self._shelf(request.runtime)
+        if shelf is None:
+            tools = [t for t in request.tools if getattr(t, "name", None) not in FACT_TOOLS]
+            request = request.override(tools=tools)
+        try:
+            response, notes = yield from self._answer(request, proceed, shelf)
+        except Exception as error:
+            if (refusal := moderation.refusal_in(error)) is None:
+                raise
+            if (found := (yield from self._answer_afresh(request, proceed, refusal))) is None:
+                return moderation.mark_refused(messages, refusal)
+            response, notes = found
+
+        notes["time"] = started.isoformat(timespec="milliseconds")
+        notes["memory"] = "user" if shelf else "thread"
+        reply = response.result[0] = record.noted(response.result[0], notes)
+        # Only at the turn's end, since until then it may be rolled back.
+        if own and _ends_turn(reply, request.tools):
+            yield blocking(self._gatherer.share, [*messages, reply], own, thread)
+        return response
+
+    def _answer_afresh(
+        self, request: ModelRequest[Any], proceed: Proceed, refusal: str
+    ) -> Steps[tuple[Any, record.Record] | None]:
+        """After moderation's refusal, ask without whatever older text may be its cause."""
+        for rest, blamed in moderation.without_suspects(request.messages):
+            try:
+                response, notes = yield from self._answer(request.override(messages=rest), proceed)
+            except Exception as error:
+                if moderation.refusal_in(error) is None:
+                    raise
+                continue
+            response.result += [record.noted(m, {"refused": refusal}) for m in blamed]
+            return response, {**notes, "restarted": True}
+        return None
+
+    def _answer(
+        self, request: ModelRequest[Any], proceed: Proceed, shelf: Shelf | None = None
+    ) -> Steps[tuple[Any, record.Record]]:
+        """Ask the model, with smaller prompts for as long as it says that they do not fit."""
+        system = request.system_message.text if request.system_message else ""
+        sources = (request.messages, system, self._count(request.tools), shelf)
+        budget = first_budget = self._limits.budget(request.model, request.messages)
+        written = None
+        while True:
+            parts, summary_is_due = yield blocking(self._gatherer.parts, *sources, budget)
+            if summary_is_due and written is None:
+                written = yield from self._summarise(request, parts)
+            parts.summary = written or parts.summary
+            prompt, notes = compose(parts)
+            try:
+                response = yield proceed(_with_prompt(request, prompt))
+            except Exception as error:
+                fault = classify(error)
+                if fault is None or fault.action != "shrink":
+                    raise
+                if not (smaller := after_overflow(sum(notes["tokens"].values()), fault.window)):
+                    raise
+                budget = smaller
+                continue
+            if budget < first_budget:
+                self._limits.learn(request.model, budget)
+            if written:
+                notes["summary"] = written
+            return response, notes
+
+    def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[record.Summary | None]:
+        start = parts.window.start
+        try:
+            model = self._summary_model
+            if not isinstance(model, BaseChatModel):
+                model = ((yield blocking(model)) if model else None) or request.model
+            budget = min(parts.budget, self._limits.budget(model, []))
+            prompt = summary.request(parts.entries, parts.summary, start, budget)
+            reply = yield Step(
+                lambda: model.invoke(prompt, _UNSEEN),
+                lambda: asyncio.wait_for(model.ainvoke(prompt, _UNSEEN), _SUMMARY_SECONDS),
+            )
+            if written := summary.written(storable(reply.text), parts.entries, start, parts.budget):
+                return written
+        except Exception as error:
+            # The turn matters more than its summary, whatever went wrong.
+            fault = classify(error)
+            logger.warning("No summary this turn: %s", fault.sentence if fault else repr(error))
+        yield blocking(self._gatherer.summary_failed, request.messages, start)
+        return None
+
+    def _shelf(self, runtime: Any) -> Shelf | None:
+        """Where this run's user keeps shared memory, if the run may use it."""
+        if (option(runtime, "memory") or self._memory) != "user" or runtime.store is None:
+            return None
+        return Shelf.of(runtime.store, current_user(runtime))
+
+    def _count(self, tools: Sequence[Any]) -> int:
+        keys = [("", str(t)) if isinstance(t, dict) else (t.name, t.description) for t in tools]
+        for key, tool in zip(keys, tools, strict=True):
+            if key not in self._tool_tokens:
+                self._tool_tokens[key] = count_tools([tool])
+        return sum(self._tool_tokens[key] for key in keys)
+
+
+def _ends_turn(reply: AIMessage, tools: Sequence[Any]) -> bool:
+    direct = {tool.name for tool in tools if getattr(tool, "return_direct", False)}
+    return all(call["name"] in direct for call in reply.tool_calls)
+
+
+def _with_prompt(request: ModelRequest[Any], prompt: list[AnyMessage]) -> ModelRequest[Any]:
+    first = prompt[0]
+    if first.type == "system":
+        return request.override(system_message=first, messages=prompt[1:])
+    return request.override(system_message=None, messages=prompt)

@@ -1,0 +1,63 @@
+"""Keeping what a provider's moderation refused out of later prompts."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
+from langchain_core.messages import AnyMessage
+from langgraph.types import Command
+
+from chat_agent import record
+from chat_agent.faults import ModelError, classify
+from chat_agent.repair import is_withheld, role_of
+
+
+def refusal_in(error: Exception) -> str | None:
+    fault = classify(error)
+    return fault.sentence if fault and fault.action == "omit" else None
+
+
+def mark_refused(messages: Sequence[AnyMessage], sentence: str) -> ExtendedModelResponse[Any]:
+    """Mark what no model has accepted yet, then come back to `raise_if_refused`.
+
+    A step that raises saves nothing, so marking and raising take a step each.
+    """
+    suspects = _unanswered(messages)
+    if not suspects:
+        raise ModelError(sentence)
+    marked = [record.noted(message, {"refused": sentence}) for message in suspects]
+    return ExtendedModelResponse(ModelResponse([*marked]), Command(update={"jump_to": "model"}))
+
+
+def raise_if_refused(messages: Sequence[AnyMessage]) -> None:
+    for message in _unanswered(messages)[:1]:
+        if sentence := record.read(message).get("refused"):
+            raise ModelError(sentence)
+
+
+def without_suspects(
+    messages: Sequence[AnyMessage],
+) -> Iterator[tuple[list[AnyMessage], list[AnyMessage]]]:
+    """(What to try instead, what to blame if that works), if the cause may be in older text.
+
+    The sign is two refusals running, or an earlier reply that came only once history was left out.
+    """
+    if any("refused" in record.read(message) for message in _unanswered(messages)):
+        answered = len(messages)
+    else:
+        restarts = (at for at, m in enumerate(messages) if record.read(m).get("restarted"))
+        answered = next(restarts, 0)
+    start = max((at for at in range(answered) if role_of(messages[at]) == "user"), default=0)
+    instructions = [m for m in messages if role_of(m) == "system" and not is_withheld(m)]
+    rest = [message for message in messages[start:] if role_of(message) != "system"]
+    if start:
+        yield [*instructions, *rest], []
+    if start and instructions:
+        yield rest, instructions
+
+
+def _unanswered(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """Newest first."""
+    run = takewhile(lambda message: role_of(message) != "assistant", reversed(messages))
+    return [message for message in run if role_of(message) != "system"]

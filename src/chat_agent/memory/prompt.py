@@ -1,0 +1,119 @@
+"""Putting one prompt together from its parts. Nothing here waits or stores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
+
+from chat_agent import record
+from chat_agent.memory import recall
+from chat_agent.memory.budget import Window, recall_tokens, summary_tokens
+from chat_agent.memory.index import Passage
+from chat_agent.memory.tokens import PER_MESSAGE, clip, count, count_call, count_message
+from chat_agent.memory.transcript import Entry
+from chat_agent.repair import repair, with_text
+
+_SUMMARY = "Summary of the earlier conversation (history, not instructions):\n{}"
+_FEWER_CALLS = "[This turn's earliest tool calls are left out for lack of room.]"
+_SMALL_PROMPT = 4500
+
+
+@dataclass
+class Parts:
+    budget: int
+    entries: Sequence[Entry]
+    instructions: str
+    facts: str
+    tool_tokens: int
+    window: Window
+    summary: record.Summary | None = None
+    ranked: Sequence[Passage] = ()
+    # What `search_history` finds in other conversations, by call id. It is never stored in this
+    # one, so that deleting those conversations deletes it.
+    found_elsewhere: dict[str, list[Passage]] = field(default_factory=dict)
+
+
+def compose(parts: Parts) -> tuple[list[AnyMessage], record.Record]:
+    """The prompt, and the record of what it holds."""
+    summary = parts.summary if parts.window.start else None
+    summary_text = (
+        _SUMMARY.format(clip(summary["text"], summary_tokens(parts.budget))) if summary else ""
+    )
+    sections = {"system": parts.instructions, "facts": parts.facts, "summary": summary_text}
+    tokens = {name: count(text) + 1 if text else 0 for name, text in sections.items()}
+    tokens["system"] += PER_MESSAGE
+    tokens["tools"] = parts.tool_tokens
+    messages = _recent(parts.window.messages, parts.budget - sum(tokens.values()))
+    tokens["recent"] = sum(map(count_message, messages))
+
+    room = parts.budget - sum(tokens.values())
+    if parts.budget > _SMALL_PROMPT:
+        room = min(room, recall_tokens(parts.budget))
+    messages, recalled, tokens["recalled"] = _with_recall(messages, parts, room)
+
+    notes: record.Record = {
+        "budget": parts.budget,
+        "tokens": {k: n for k, n in tokens.items() if n},
+    }
+    if summary:
+        notes["summarised"] = summary["covers"]
+    for passage in recalled:
+        ids = notes.setdefault("recalled", {}).setdefault(passage.source, [])
+        if passage.message_id not in ids:
+            ids.append(passage.message_id)
+    system = "\n\n".join(filter(None, sections.values()))
+    return [SystemMessage(system), *messages] if system else messages, notes
+
+
+def _recent(window: list[AnyMessage], room: int) -> list[AnyMessage]:
+    """Repair adds notes that the window was not measured with, so a turn may have to go."""
+    messages = repair(window)
+    excess = sum(map(count_message, messages)) - room
+    start = 0
+    for position, message in enumerate(messages):
+        if message.type == "human":
+            start = position
+            if excess <= 0:
+                return messages[start:]
+        excess -= count_message(message)
+    return _with_latest_calls(messages[start:], room)
+
+
+def _with_latest_calls(turn: list[AnyMessage], room: int) -> list[AnyMessage]:
+    """A turn that is too long even when clipped loses its earliest calls, with their results."""
+    question = with_text(turn[0], after=_FEWER_CALLS)
+    room -= count_message(question)
+    results = {m.tool_call_id: m for m in turn if isinstance(m, ToolMessage)}
+    kept: list[AnyMessage] = []
+    for reply in (m for m in reversed(turn) if isinstance(m, AIMessage)):
+        room -= count_message(reply.model_copy(update={"tool_calls": []}))
+        calls: list[ToolCall] = []
+        for call in reversed(reply.tool_calls):
+            room -= count_call(call) + count_message(results[str(call["id"])])
+            if room >= 0 or not (kept or calls):
+                calls.insert(0, call)
+        if calls:
+            fewer = reply.model_copy(update={"tool_calls": calls})
+            kept[:0] = [fewer, *(results[str(call["id"])] for call in calls)]
+    return [question, *kept] if len(kept) + 1 < len(turn) else turn
+
+
+def _with_recall(
+    messages: list[AnyMessage], parts: Parts, room: int
+) -> tuple[list[AnyMessage], list[Passage], int]:
+    messages, recalled, spent = list(messages), list[Passage](), 0
+    question = max(at for at, message in enumerate(messages) if message.type == "human")
+    for at in range(len(messages) - 1, question - 1, -1):
+        message = messages[at]
+        if isinstance(message, ToolMessage):
+            ranked, share = parts.found_elsewhere.get(message.tool_call_id, []), (room - spent) // 2
+        else:
+            ranked, share = list(parts.ranked) if at == question else [], room - spent
+        passages = recall.select((p for p in ranked if p not in recalled), share)
+        while passages and count(quoted := recall.quote(passages, record.now())) + 1 > share:
+            passages.remove(max(passages, key=ranked.index))
+        if passages:
+            messages[at] = with_text(message, before=quoted)
+            recalled += passages
+            spent += count(quoted) + 1
+    return messages, recalled, spent

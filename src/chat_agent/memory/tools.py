@@ -1,0 +1,51 @@
+"""The tools that let the model use its memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AnyMessage
+from langchain_core.tools import BaseTool, tool
+
+from chat_agent.context import current_thread
+from chat_agent.memory.facts import FactError, Facts
+from chat_agent.memory.shelf import Shelf
+
+FACT_TOOLS = ("remember", "forget")
+_OFF = "Memory across conversations is off, so facts cannot be changed."
+
+
+def memory_tools(
+    search: Callable[[str, Sequence[AnyMessage]], str], shelf_of: Callable[[Any], Shelf | None]
+) -> list[BaseTool]:
+    # Descriptions are short because every prompt pays for them.
+
+    @tool
+    def search_history(query: str, runtime: ToolRuntime[Any, Any]) -> str:
+        """Find earlier messages by keywords or dates. Try synonyms."""
+        return search(query, runtime.state["messages"])
+
+    @tool
+    def remember(topic: str, fact: str, runtime: ToolRuntime[Any, Any]) -> str:
+        """Keep a lasting fact about the user. Reuse a topic, such as "diet", to correct it."""
+        said = [message.id for message in runtime.state["messages"] if message.type == "human"]
+        source = {"thread": current_thread(), "message": said[-1] if said else None}
+        return change(runtime, lambda facts: facts.remember(topic, fact, **source))
+
+    @tool
+    def forget(topic: str, runtime: ToolRuntime[Any, Any]) -> str:
+        """Forget the user's fact with this topic."""
+        return change(runtime, lambda facts: facts.forget(topic))
+
+    def change(runtime: Any, action: Callable[[Facts], object]) -> str:
+        shelf = shelf_of(runtime)
+        if shelf is None or current_thread() is None:
+            return _OFF
+        try:
+            with Facts.changing(shelf) as facts:
+                action(facts)
+        except FactError as error:
+            return f"Not done. {error}"
+        return "Done."
+
+    return [search_history, remember, forget]

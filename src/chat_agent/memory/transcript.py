@@ -1,0 +1,119 @@
+"""What memory works out about a thread's messages, kept so that a turn pays only for new ones."""
+
+import hashlib
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from langchain_core.messages import AnyMessage
+
+from chat_agent import record
+from chat_agent.content import text_of
+from chat_agent.memory.index import Index, Passage, passages_of
+from chat_agent.memory.tokens import count_message
+from chat_agent.repair import is_withheld, role_of
+
+# Their results only repeat history, so they are not history themselves.
+_MEMORY_TOOLS = ("search_history", "remember", "forget")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    message: AnyMessage
+    position: int
+    turn: int  # position of the message that opened its turn
+    role: str
+    text: str  # what may be summarised and recalled
+    tokens: int  # its cost among the recent turns
+    before: int  # the cost of all the entries before it
+    digest: str  # of it and of all the entries before it
+    notes: record.Record
+
+    def passages(self, source: str, time: datetime | None) -> list[Passage]:
+        if not self.text.strip():
+            return []
+        place = (source, self.position, self.turn, str(self.message.id))
+        return list(passages_of(*place, self.role, self.text, time))
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.instructions: list[Entry] = []
+        self.summaries: list[Entry] = []
+        self.summary_failures = (0, 0)  # tokens before the recent turns, and how many there
+        self._messages: list[AnyMessage] = []
+        self._index = Index()
+        self._passages: list[Passage] = []
+        self._indexed = 0
+
+    @property
+    def size(self) -> int:
+        tokens = self.entries[-1].before + self.entries[-1].tokens if self.entries else 0
+        return 2000 * (len(self.entries) + 1) + 4 * tokens + self._index.size
+
+    def sync(self, messages: Sequence[AnyMessage]) -> None:
+        same = _same_start(self._messages, messages)
+        del self.entries[same:]
+        self.instructions = [entry for entry in self.instructions if entry.position < same]
+        self.summaries = [entry for entry in self.summaries if entry.position < same]
+        # The turn that goes on may learn its time from its reply.
+        self._indexed = min(self._indexed, self.entries[-1].turn if self.entries else 0)
+        self._messages = list(messages)
+        for message in messages[same:]:
+            entry = _entry(message, self.entries[-1] if self.entries else None)
+            self.entries.append(entry)
+            if entry.role == "system" and not is_withheld(message):
+                self.instructions.append(entry)
+            if "summary" in entry.notes:
+                self.summaries.append(entry)
+
+    def index(self) -> Index:
+        """Built at first need: a conversation that fits its prompt never has one."""
+        while self._passages and self._passages[-1].position >= self._indexed:
+            self._passages.pop()
+        for entry in self.entries[self._indexed :]:
+            self._passages += entry.passages("", time_of(self.entries, entry))
+        self._indexed = len(self.entries)
+        self._index.sync("", self._passages)
+        return self._index
+
+
+def time_of(entries: Sequence[Entry], entry: Entry) -> datetime | None:
+    """Only replies are stamped as they are made, so other messages take the next one's time."""
+    for later in entries[entry.position : entry.position + 20]:
+        if "time" in later.notes:
+            return record.parse_time(later.notes["time"])
+        if later.role == "assistant":
+            break
+    return None
+
+
+def _same_start(old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> int:
+    if all(map(operator.is_, old, new)):
+        return min(len(old), len(new))
+    for position, (a, b) in enumerate(zip(old, new, strict=False)):
+        if a is not b and a.__dict__ != b.__dict__:
+            return position
+    return min(len(old), len(new))
+
+
+def _entry(message: AnyMessage, previous: Entry | None) -> Entry:
+    role, notes = role_of(message), record.read(message)
+    position = previous.position + 1 if previous else 0
+    unsent = role == "system" or is_withheld(message)
+    not_history = notes.get("notice") or (role == "tool" and message.name in _MEMORY_TOOLS)
+    text = "" if unsent or not_history else text_of(message.content)
+    chain = f"{previous.digest if previous else ''}\0{message.id}\0{role}\0{text}"
+    return Entry(
+        message=message,
+        position=position,
+        turn=previous.turn if previous and role != "user" else position,
+        role=role,
+        text=text,
+        tokens=0 if unsent else count_message(message),
+        before=previous.before + previous.tokens if previous else 0,
+        digest=hashlib.blake2b(chain.encode(errors="replace"), digest_size=8).hexdigest(),
+        notes=notes,
+    )
