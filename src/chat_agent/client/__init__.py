@@ -1,0 +1,34 @@
+"""A small client for the agent's server, sync and async."""
+
+from chat_agent.client.aio import AsyncChatClient
+from chat_agent.client.conversation import AsyncConversation
+from chat_agent.client.errors import (
+    AccessDenied,
+    ChatError,
+    InvalidInput,
+    NotFound,
+    RunFailed,
+    ServerDown,
+)
+from chat_agent.client.sync import ChatClient, Conversation
+from chat_agent.client.types import Event, Fact, Match, Message, Reply, ToolCall, Why
+
+__all__ = [
+    "AccessDenied",
+    "AsyncChatClient",
+    "AsyncConversation",
+    "ChatClient",
+    "ChatError",
+    "Conversation",
+    "Event",
+    "Fact",
+    "InvalidInput",
+    "Match",
+    "Message",
+    "NotFound",
+    "Reply",
+    "RunFailed",
+    "ServerDown",
+    "ToolCall",
+    "Why",
+]

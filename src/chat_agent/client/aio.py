@@ -1,0 +1,122 @@
+"""The client, async. sync.py wraps it."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable
+from operator import attrgetter
+from pathlib import Path
+from typing import Literal, Self
+from uuid import UUID
+
+from chat_agent import record
+from chat_agent.client import archive, threads
+from chat_agent.client.conversation import AsyncConversation
+from chat_agent.client.errors import InvalidInput, NotFound
+from chat_agent.client.formats import read_file
+from chat_agent.client.importing import import_archive
+from chat_agent.client.link import Link
+from chat_agent.client.messages import Raw
+from chat_agent.client.types import Fact, Match
+from chat_agent.settings import ClientSettings, SettingsError
+from chat_agent.users import LOCAL_USER
+
+
+class AsyncChatClient:
+    """One user's conversations on one server.
+
+    `url`, `api_key` and `memory` default to their settings. With a key, the key says who the user
+    is; without one, `user` does, and None is the local user.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        user: str | None = None,
+        memory: Literal["thread", "user"] | None = None,
+    ) -> None:
+        try:
+            settings = ClientSettings.load(url=url, api_key=api_key, memory=memory)
+        except SettingsError as error:
+            raise InvalidInput(str(error)) from None
+        if not isinstance(user or "", str) or re.search("[\ud800-\udfff]", user or ""):
+            raise InvalidInput("A user's id must be text.")
+        headers = {"x-api-key": settings.api_key.get_secret_value()} if settings.api_key else {}
+        # Unset, it is for the server to say.
+        mode = settings.memory if "memory" in settings.model_fields_set else None
+        self._link = Link(settings.url, headers, user or LOCAL_USER, mode)
+
+    @classmethod
+    def _over(cls, link: Link) -> Self:
+        client = cls.__new__(cls)
+        client._link = link
+        return client
+
+    def conversation(self, name: str | None = None, *, id: str | None = None) -> AsyncConversation:
+        """The conversation with this name or thread id. With neither, a new one, to be titled."""
+        try:
+            thread_id = None if id is None else str(UUID(id))
+        except ValueError:
+            raise NotFound("There is no such conversation: its id would be a UUID.") from None
+        name = None if name is None else threads.clean_name(name)
+        return AsyncConversation(self._link, name, thread_id)
+
+    async def conversations(self) -> list[AsyncConversation]:
+        """All of the user's conversations, newest first."""
+        found = [AsyncConversation(self._link)._become(thread) for thread in await self._threads()]
+        return sorted(found, key=attrgetter("updated"), reverse=True)
+
+    async def search(self, text: str, *, limit: int = 50) -> list[Match]:
+        """Messages that hold every word of `text`, each with a snippet."""
+        if not 0 < len(text.strip()) <= 500:
+            raise InvalidInput("Give 1 to 500 characters to search for.")
+        found = await self._link.call("GET", "search", text=text, limit=limit)
+        return [Match(**{**match, "time": record.parse_time(match["time"])}) for match in found]
+
+    async def facts(self) -> list[Fact]:
+        return [_fact(fact) for fact in (await self._link.call("GET", "facts"))["known"]]
+
+    async def remember(self, text: str, *, topic: str | None = None) -> Fact:
+        """Add a fact, or replace the one with this topic."""
+        return _fact(await self._link.call("PUT", "facts", {"text": text, "topic": topic}))
+
+    async def forget(self, topic: str) -> None:
+        await self._link.call("DELETE", "facts", topic=topic)
+
+    async def export(self) -> Raw:
+        """Every conversation and fact as an archive, ready for `json.dump`."""
+        return await archive.export(self._link, await self._threads(), all_facts=True)
+
+    async def import_file(
+        self, path: str | os.PathLike[str], *, progress: Callable[[int, int], object] | None = None
+    ) -> int:
+        """Add the conversations of an archive or another export. Returns how many were new or grew.
+
+        If some cannot be read, the rest are added and InvalidInput names them. `progress` is given
+        the number done and the total.
+        """
+        return await import_archive(
+            self._link, await asyncio.to_thread(read_file, Path(path)), progress
+        )
+
+    async def erase(self) -> int:
+        """Delete all of the user's conversations and facts. Returns how many conversations."""
+        return int((await self._link.call("DELETE", "me"))["conversations"])
+
+    async def aclose(self) -> None:
+        await self._link.sdk.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def _threads(self) -> list[Raw]:
+        return [t for t in await self._link.threads() if not t["metadata"].get("importing")]
+
+
+def _fact(fact: Raw) -> Fact:
+    return Fact(fact["topic"], fact["text"], record.parse_time(fact["time"]))

@@ -1,0 +1,138 @@
+"""The client, sync. Each method is the async one of its name, which documents it."""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from contextlib import closing
+from datetime import datetime
+from typing import Any, Literal, Self, Unpack
+
+from chat_agent.client.aio import AsyncChatClient
+from chat_agent.client.conversation import AsyncConversation, OnEvent
+from chat_agent.client.loop import iterate, run
+from chat_agent.client.types import Event, Fact, Match, Message, Options, Reply, ToolCall, Why
+
+
+class Conversation:
+    def __init__(self, conversation: AsyncConversation) -> None:
+        self._async = conversation
+
+    def __repr__(self) -> str:
+        return repr(self._async)
+
+    @property
+    def id(self) -> str | None:
+        return self._async.id
+
+    @property
+    def name(self) -> str | None:
+        return self._async.name
+
+    @property
+    def title(self) -> str:
+        return self._async.title
+
+    @property
+    def updated(self) -> datetime | None:
+        return self._async.updated
+
+    def send(self, text: str, **options: Unpack[Options]) -> Reply:
+        return run(self._async.send(text, **options))
+
+    def stream(self, text: str, **options: Unpack[Options]) -> Generator[Event, None, None]:
+        return iterate(self._async.stream(text, **options))
+
+    def retry(self, *, on_event: OnEvent = None, **options: Unpack[Options]) -> Reply:
+        return _finish(self._async._retry(options), on_event)
+
+    def pending(self) -> list[ToolCall]:
+        return run(self._async.pending())
+
+    def approve(self, args: dict[str, Any] | None = None) -> Reply:
+        return run(self._async.approve(args))
+
+    def reject(self, reason: str = "") -> Reply:
+        return run(self._async.reject(reason))
+
+    def decide(self, decisions: Sequence[dict[str, Any]], *, on_event: OnEvent = None) -> Reply:
+        return _finish(self._async._decide(decisions), on_event)
+
+    def history(self) -> list[Message]:
+        return run(self._async.history())
+
+    def undo(self) -> None:
+        run(self._async.undo())
+
+    def set_system(self, text: str) -> None:
+        run(self._async.set_system(text))
+
+    def why(self, message_id: str | None = None) -> Why:
+        return run(self._async.why(message_id))
+
+    def export(self) -> dict[str, Any]:
+        return run(self._async.export())
+
+    def rename(self, name: str) -> None:
+        run(self._async.rename(name))
+
+    def delete(self) -> None:
+        run(self._async.delete())
+
+
+class ChatClient:
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        user: str | None = None,
+        memory: Literal["thread", "user"] | None = None,
+    ) -> None:
+        self._async = AsyncChatClient(url, api_key=api_key, user=user, memory=memory)
+
+    def conversation(self, name: str | None = None, *, id: str | None = None) -> Conversation:
+        return Conversation(self._async.conversation(name, id=id))
+
+    def conversations(self) -> list[Conversation]:
+        return [Conversation(conversation) for conversation in run(self._async.conversations())]
+
+    def search(self, text: str, *, limit: int = 50) -> list[Match]:
+        return run(self._async.search(text, limit=limit))
+
+    def facts(self) -> list[Fact]:
+        return run(self._async.facts())
+
+    def remember(self, text: str, *, topic: str | None = None) -> Fact:
+        return run(self._async.remember(text, topic=topic))
+
+    def forget(self, topic: str) -> None:
+        run(self._async.forget(topic))
+
+    def export(self) -> dict[str, Any]:
+        return run(self._async.export())
+
+    def import_file(
+        self, path: str | os.PathLike[str], *, progress: Callable[[int, int], object] | None = None
+    ) -> int:
+        return run(self._async.import_file(path, progress=progress))
+
+    def erase(self) -> int:
+        return run(self._async.erase())
+
+    def close(self) -> None:
+        run(self._async.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _finish(events: AsyncGenerator[Event, None], on_event: OnEvent) -> Reply:
+    """Here, and not on the loop, so that `on_event` runs on the caller's thread."""
+    with closing(iterate(events)) as stream:
+        for event in stream:
+            if on_event:
+                on_event(event)
+    assert event.reply is not None
+    return event.reply

@@ -1,0 +1,94 @@
+"""What the client returns."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypedDict
+
+
+class Options(TypedDict, total=False):
+    """Settings for one turn. The server's own apply to whatever is left out."""
+
+    model: str | None
+    system_prompt: str | None
+    temperature: float | None
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    args: dict[str, Any]
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    time: datetime | None = None
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    cut: bool = False  # the model had not finished
+    refused: bool = False  # by the provider's moderation, so no prompt holds it
+
+
+@dataclass(frozen=True)
+class Reply:
+    """How a turn ended: with an answer, or with calls that are `pending` approval."""
+
+    text: str
+    id: str | None = None
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    pending: list[ToolCall] = field(default_factory=list)
+    usage: dict[str, int] = field(default_factory=dict)
+    cut: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Event:
+    """One step of a turn. Ignore the kinds that you do not know.
+
+    "restart" takes back the text and reasoning since the last tool result: the model began anew.
+    "done" comes last, with the `reply`.
+    """
+
+    kind: Literal["text", "reasoning", "tool_call", "tool_result", "restart", "warning", "done"]
+    text: str = ""
+    call: ToolCall | None = None
+    reply: Reply | None = None
+
+    def __str__(self) -> str:
+        return self.text if self.kind == "text" else ""
+
+
+@dataclass(frozen=True)
+class Match:
+    """A message that was searched for or recalled, and where it was said."""
+
+    conversation_id: str
+    conversation: str  # its name, or its title
+    message_id: str
+    role: str
+    text: str
+    time: datetime | None
+
+
+@dataclass(frozen=True)
+class Why:
+    """What the model was given for one reply."""
+
+    budget: int
+    tokens: dict[str, int]  # by part: system, tools, facts, summary, recent, recalled
+    summary: str
+    recalled: list[Match]
+
+
+@dataclass(frozen=True)
+class Fact:
+    topic: str
+    text: str
+    time: datetime | None
