@@ -1,0 +1,1 @@
+"""Every workaround for `langgraph dev`. Each module starts with its reason."""

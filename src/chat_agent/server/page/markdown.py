@@ -1,0 +1,69 @@
+"""Markdown as HTML that can neither run nor fetch anything."""
+
+import re
+from html import escape
+from typing import Any
+
+import pygments
+from markdown_it import MarkdownIt
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
+
+from chat_agent.emphasis import unspaced_emphasis
+
+# Past these, parsing could hold the server for seconds.
+_LONGEST_MARKDOWN = 100_000
+_LONGEST_HIGHLIGHTED = 20_000
+_MOST_BRACKETS = 2_000
+
+
+def _highlight(code: str, language: str, _attributes: str) -> str:
+    """An empty result has the code escaped as plain text."""
+    try:
+        lexer = get_lexer_by_name(language)
+    except ClassNotFound:
+        return ""
+    if len(code) > _LONGEST_HIGHLIGHTED:
+        return ""
+    return str(pygments.highlight(code, lexer, HtmlFormatter(nowrap=True)))
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(re.match(r"https?://|mailto:", url.strip(), re.I))
+
+
+def _link(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    tokens[index].attrs.update(target="_blank", rel="noopener noreferrer")
+    label = tokens[index].attrs["href"] if tokens[index + 1].type == "link_close" else ""
+    return str(renderer.renderToken(tokens, index, options, env)) + escape(label)
+
+
+def _text(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    """Drops the `!` of an image that became a link."""
+    text = str(renderer.text(tokens, index, options, env))
+    before_link = any(t.type == "link_open" and not t.markup for t in tokens[index + 1 : index + 2])
+    return text.removesuffix("!") if before_link else text
+
+
+def _cell(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    # The content security policy refuses a style attribute.
+    if style := tokens[index].attrs.pop("style", ""):
+        tokens[index].attrs["class"] = style.replace("text-align:", "align-")
+    return str(renderer.renderToken(tokens, index, options, env))
+
+
+# With images off, one becomes a link: fetching it would tell its host what the model wrote.
+_parser = _Parser("js-default", {"highlight": _highlight, "breaks": True}).disable("image")
+_parser.use(unspaced_emphasis)
+_parser.add_render_rule("link_open", _link)
+_parser.add_render_rule("text", _text)
+_parser.add_render_rule("th_open", _cell)
+_parser.add_render_rule("td_open", _cell)
+
+
+def render(text: str) -> str:
+    if len(text) > _LONGEST_MARKDOWN or text.count("[") > _MOST_BRACKETS:
+        return f'<p class="plain">{escape(text)}</p>'
+    return str(_parser.render(text))

@@ -1,0 +1,30 @@
+import { fill, h, iconButton } from "./dom.js";
+import { icon } from "./icons.js";
+import { t } from "./language.js";
+import { announce } from "./notices.js";
+
+export function copyButton(label, text) {
+  const control = iconButton("copy", label, async () => {
+    if (!(await copy(text, control))) return;
+    announce(t("copied"));
+    fill(control, icon("check"));
+    setTimeout(() => fill(control, icon("copy")), 1500);
+  });
+  return control;
+}
+
+async function copy(text, control) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    // Over plain HTTP, only localhost has the clipboard API.
+    const holder = h("textarea.unseen", { value: text, readOnly: true });
+    control.after(holder);
+    holder.select();
+    const copied = document.execCommand("copy");
+    holder.remove();
+    control.focus();
+    return copied;
+  }
+}

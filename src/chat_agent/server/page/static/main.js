@@ -1,0 +1,165 @@
+// Starts the page, and connects the open conversation to the parts that show it.
+
+import { signIn } from "./account.js";
+import { currentAddress, replaceAddress } from "./address.js";
+import { drawComposer, forgetDraft, setUpComposer, showComposer } from "./composer.js";
+import { Conversation } from "./conversation.js";
+import { $, pause, translatePage } from "./dom.js";
+import { watchDownload } from "./download.js";
+import { t } from "./language.js";
+import { setUpMemory } from "./memory.js";
+import { setUpMenu } from "./menu.js";
+import { isAnswer, lastSaid, textOf } from "./messages.js";
+import { announce, attempt, errorCard, showAlert } from "./notices.js";
+import { loadThreads, markCurrent, noteThread, setDrawer, setUpSidebar } from "./sidebar.js";
+import * as threads from "./threads.js";
+import { draw, setUpTranscript, showLatest, showMessage, showTranscript } from "./transcript.js";
+
+const TITLE_PAUSES = [0, 300, 700, 2000, 4000, 8000, 15_000, 30_000];
+const LONGEST_ANNOUNCED = 600;
+
+let current = null;
+/** Conversations with a reply under way, which goes on while another is open. */
+const running = new Set();
+const isWaiting = () => [...running].some(({ run }) => run && !run.partial);
+
+async function start() {
+  try {
+    await signIn();
+  } catch (error) {
+    document.body.prepend(errorCard({ text: error.message, retry: () => location.reload() }));
+    return;
+  }
+  $("app").hidden = false;
+  $("skip").onclick = () => $("message").focus();
+  setUpTranscript();
+  setUpComposer();
+  setUpSidebar();
+  setUpMemory();
+  setUpMenu({ currentThread: () => current.thread, onRenamed: updateThread, onDeleted });
+  addEventListener("hashchange", open);
+  addEventListener("click", followLink);
+  addEventListener("focus", catchUp);
+  addEventListener("online", catchUp);
+  open();
+  loadThreads();
+  watchDownload(isWaiting);
+}
+
+/** A link to where we already are changes no address, and must still go there. */
+function followLink(event) {
+  const link = event.target.closest?.("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link.hash !== location.hash) history.pushState(null, "", link.href);
+  open();
+}
+
+function open() {
+  const { thread: id, message } = currentAddress();
+  if (current?.id !== id) {
+    current = (id && [...running].find((other) => other.id === id)) || watched(id);
+  }
+  const opened = current;
+  setDrawer(false);
+  showTranscript(opened);
+  showComposer(opened);
+  markCurrent(id);
+  drawFrame();
+  // On a phone, focus would raise the keyboard over the conversation.
+  if (!message && matchMedia("(hover: hover)").matches) $("message").focus();
+  attempt(async () => {
+    const wasShown = message && opened.isLoaded && (await showMessage(message));
+    try {
+      await opened.refresh();
+    } catch (error) {
+      if (opened !== current) return;
+      if (error.status === 404) startAnew();
+      throw error;
+    }
+    if (opened !== current || wasShown || (message && (await showMessage(message)))) return;
+    if (message) showAlert({ text: t("noSuchMessage") });
+    showLatest();
+  });
+}
+
+function startAnew() {
+  replaceAddress(null);
+  open();
+}
+
+/** The terminal or another tab may have gone on meanwhile. */
+function catchUp() {
+  loadThreads();
+  current.refresh().catch(() => {});
+}
+
+function watched(id) {
+  const conversation = new Conversation(id);
+  conversation.addEventListener("change", () => {
+    if (conversation.run) running.add(conversation);
+    else running.delete(conversation);
+    if (conversation.run) watchDownload(isWaiting);
+    if (conversation !== current) return;
+    drawFrame();
+    draw();
+  });
+  conversation.addEventListener("start", () => {
+    const { id, thread } = conversation;
+    noteThread(id, { ...thread, state_updated_at: new Date().toISOString() });
+    if (conversation !== current) return;
+    replaceAddress(id);
+    markCurrent(id);
+    showLatest();
+    announce(t("replying"));
+  });
+  conversation.addEventListener("end", () => {
+    if (conversation === current) announceEnd(conversation);
+    awaitTitle(conversation.id).catch(() => {});
+  });
+  return conversation;
+}
+
+function drawFrame() {
+  const { id, thread } = current;
+  const title = thread ? threads.titleOf(thread) : t(id ? "loading" : "newConversation");
+  if ($("title").textContent !== title) $("title").textContent = title;
+  document.title = thread ? `${title} · chat-agent` : "chat-agent";
+  $("open-menu").hidden = !thread;
+  drawComposer();
+}
+
+/** Once, when the reply is whole. An error announces itself. */
+function announceEnd({ pending, ending, messages }) {
+  const last = lastSaid(messages);
+  if (pending.length) announce(t("needsApproval"));
+  else if (ending?.stopped) announce(t("stopped"));
+  else if (!ending && last && isAnswer(last)) announce(textOf(last).slice(0, LONGEST_ANNOUNCED));
+}
+
+/** The server writes a title some time after the first reply. */
+async function awaitTitle(id) {
+  for (const milliseconds of TITLE_PAUSES) {
+    await pause(milliseconds);
+    const thread = await threads.get(id);
+    updateThread(thread);
+    if (thread.metadata.name || !thread.metadata.wants_title) return;
+  }
+}
+
+function updateThread(thread) {
+  noteThread(thread.thread_id, thread);
+  if (current.id !== thread.thread_id) return;
+  current.thread = thread;
+  drawFrame();
+}
+
+function onDeleted(id) {
+  noteThread(id, null);
+  if (current.id === id) startAnew();
+  forgetDraft(id);
+  announce(t("deleted"));
+}
+
+translatePage();
+start();

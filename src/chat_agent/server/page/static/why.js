@@ -1,0 +1,107 @@
+// Under a reply: what the model saw.
+
+import { addressOf, replaceAddress } from "./address.js";
+import { call } from "./api.js";
+import { button, fill, h } from "./dom.js";
+import { icon } from "./icons.js";
+import { number, t, when } from "./language.js";
+import { notesOf } from "./messages.js";
+import { errorCard } from "./notices.js";
+
+const PARTS = ["system", "tools", "facts", "summary", "recalled", "recent"];
+const LONGEST_QUOTE = 300;
+const FIRST_QUOTES = 6;
+
+/** A button and the panel that it opens, or nothing if the reply has no record of its prompt. */
+export function why(threadId, raw) {
+  const notes = notesOf(raw);
+  if (!notes.tokens) return [];
+  const count = Object.values(notes.recalled ?? {}).flat().length;
+  const panel = h("section.why", { hidden: true, "aria-label": t("why") });
+  const toggle = h("button.quiet.why-toggle", { "aria-expanded": false, onclick },
+    bar(notes, { ofBudget: false }),
+    t("why"),
+    count > 0 && h("span.count", {}, t("recalledCount", count)),
+    icon("chevron"));
+
+  async function onclick() {
+    panel.hidden = !panel.hidden;
+    toggle.setAttribute("aria-expanded", !panel.hidden);
+    if (panel.hidden) return;
+    await load();
+    panel.scrollIntoView({ block: "nearest" });
+  }
+
+  // Asked for at each opening, so that what has been deleted since is gone from here too.
+  async function load() {
+    const show = (...rest) => fill(panel, budget(notes), ...rest);
+    if (!count && !notes.summarised) return show(h("p.note", {}, t("nothingRecalled")));
+    show(h("p.note", {}, t("loading")));
+    try {
+      const seen = await call("GET", `threads/${threadId}/why`, { query: { message: raw.id } });
+      const gone = count - seen.recalled.length;
+      show(
+        seen.summary && [
+          h("h3", {}, t("summary", notes.summarised)),
+          h("p.summary", { dir: "auto" }, seen.summary),
+        ],
+        seen.recalled.length > 0 && [
+          h("h3", {}, t("recalled")),
+          ...shortList(seen.recalled.map((match) => quote(match, threadId, raw.id))),
+        ],
+        !count && h("p.note", {}, t("nothingRecalled")),
+        gone > 0 && h("p.note", {}, t("recalledGone", gone)));
+    } catch (error) {
+      show(errorCard({ text: error.message, retry: load }));
+    }
+  }
+
+  return [toggle, panel];
+}
+
+const partsIn = (notes) => PARTS.filter((part) => notes.tokens[part]);
+const used = (notes) => partsIn(notes).reduce((sum, part) => sum + notes.tokens[part], 0);
+
+function bar(notes, { ofBudget }) {
+  const whole = Math.max(used(notes), ofBudget ? notes.budget : 0);
+  return h("span.budget", { "aria-hidden": true }, partsIn(notes).map((part) => {
+    const piece = h(`span.part-${part}`, { title: t(`part_${part}`) });
+    piece.style.width = `${(100 * notes.tokens[part]) / whole}%`;
+    return piece;
+  }));
+}
+
+function budget(notes) {
+  return [
+    h("div.heading", {},
+      h("h3", {}, t("budget", number(used(notes)), number(notes.budget))),
+      h("span.note", {}, t(`scope_${notes.memory}`))),
+    bar(notes, { ofBudget: true }),
+    h("dl.legend", {}, partsIn(notes).map((part) =>
+      h(`div.part-${part}`, {},
+        h("dt", {}, t(`part_${part}`)),
+        h("dd", {}, number(notes.tokens[part]))))),
+  ];
+}
+
+function shortList(items) {
+  const list = h("ul", {}, items.slice(0, FIRST_QUOTES));
+  const more = button(t("showAll", items.length), () => {
+    fill(list, items);
+    items[FIRST_QUOTES].firstChild.focus();
+    more.remove();
+  }, ".quiet.more");
+  return [list, items.length > FIRST_QUOTES && more];
+}
+
+function quote(match, threadId, replyId) {
+  const place = match.conversation_id !== threadId && match.conversation;
+  const link = {
+    href: addressOf(match.conversation_id, match.message_id),
+    // So that Back returns to this reply.
+    onclick: () => replaceAddress(threadId, replyId),
+  };
+  return h("li", {}, h("a", link,
+    h("span.quote", { dir: "auto" }, match.text.slice(0, LONGEST_QUOTE)),
+    h("span.note", {}, [t(match.role), place, when(match.time)].filter(Boolean).join(" · "))));
+}

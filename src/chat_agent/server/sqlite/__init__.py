@@ -1,0 +1,1 @@
+"""The embedded storage: one SQLite file for checkpoints, the thread list and the store."""

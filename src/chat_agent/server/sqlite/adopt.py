@@ -1,0 +1,23 @@
+"""With no keys, conversations belong to the local user, whom no key names. This hands them on."""
+
+from chat_agent.memory.shelf import Shelf
+from chat_agent.server.sqlite.database import Database
+from chat_agent.server.sqlite.store import Store
+from chat_agent.server.sqlite.threads import read_threads, write_threads
+from chat_agent.users import LOCAL_USER, OWNER, unused_name
+
+
+def adopt(database: Database, user: str) -> int:
+    """Give the local user's conversations and memory to `user`. Returns how many conversations."""
+    threads = read_threads(database)
+    taken = {t["metadata"].get("name") for t in threads if t["metadata"].get(OWNER) == user}
+    given = [t for t in threads if t["metadata"].get(OWNER, LOCAL_USER) == LOCAL_USER]
+    for thread in given:
+        thread["metadata"][OWNER] = user
+        if name := thread["metadata"].get("name"):
+            thread["metadata"]["name"] = unused_name(name, taken)
+            taken.add(thread["metadata"]["name"])
+    store = Store(database)
+    Shelf.of(store, LOCAL_USER).move_to(Shelf.of(store, user))
+    write_threads(database, given, flush=True)
+    return len(given)
