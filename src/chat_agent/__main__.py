@@ -1,0 +1,3 @@
+from chat_agent.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `chat-agent` command. It reaches threads only through the client."""

@@ -1,0 +1,211 @@
+"""The chat loop."""
+
+import re
+import shlex
+import sys
+from collections.abc import Callable
+from contextlib import closing, suppress
+from difflib import get_close_matches
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings
+
+from chat_agent.cli import approving, facts, render
+from chat_agent.cli.screen import decoded, say, warn
+from chat_agent.cli.session import EXPECTED, existing, kept_connected, lookup, shared_option
+from chat_agent.client import ChatClient, Conversation, Event, InvalidInput, ToolCall
+
+_RECENT = 4
+_HELP = {
+    "/new": ("[NAME]", "start a conversation"),
+    "/list": ("", "list conversations"),
+    "/resume": ("NAME", "go on with one, by name or by its number in the list"),
+    "/retry": ("", "answer again"),
+    "/undo": ("", "remove the last turn"),
+    "/rename": ("NAME", "name this conversation"),
+    "/model": ("[NAME]", "show or change the model; - for the server's"),
+    "/system": ("[TEXT]", "show or set this conversation's instructions; - removes them"),
+    "/why": ("", "show what the model saw for the last reply"),
+    "/memory": ("[…]", "your facts; add TEXT, edit TOPIC TEXT or remove TOPIC"),
+    "/help": ("", "show this"),
+    "/quit": ("", "leave; so do Ctrl-D and 结束对话"),
+}
+
+
+def chat() -> None:
+    with kept_connected(needs_model=True) as (client, revive):
+        if (name := shared_option("conversation")) is not None:
+            conversation = lookup(client, name) or client.conversation(name)
+        else:
+            conversation = next(iter(client.conversations()), None) or client.conversation()
+        _Chat(client, conversation, revive).run()
+
+
+class _Chat:
+    def __init__(
+        self, client: ChatClient, conversation: Conversation, revive: Callable[[], None]
+    ) -> None:
+        self._client = client
+        self._revive = revive
+        self._model_name: str | None = shared_option("model")
+        self._warned: set[str] = set()
+        self._listed: list[Conversation] = []
+        self._pending: list[ToolCall] = []
+        self._prompt: PromptSession[str] | None = None
+        self._enter(conversation)
+        say("/help lists the commands. Ctrl-C stops a reply; Ctrl-D leaves.", "dim")
+
+    def run(self) -> None:
+        while True:
+            try:
+                self._step()
+            except EOFError:
+                return
+            except KeyboardInterrupt:
+                continue
+            except EXPECTED as error:
+                warn(str(error), "red")
+
+    def _step(self) -> None:
+        pending = self._pending
+        answer = approving.decide(pending, self._read) if pending else self._read("> ", "")
+        if not isinstance(answer, str):
+            self._turn(lambda show: self._conversation.decide(answer, on_event=show))
+            return
+        first, *rest = answer.split(maxsplit=1) or [""]
+        if answer.strip().rstrip("。.!！") == "结束对话" or first in ("/quit", "/exit"):
+            raise EOFError
+        if first in _HELP:
+            self._revive()
+            getattr(self, f"_{first[1:]}")("".join(rest).strip())
+        elif re.fullmatch("/[a-z]+", first) and (
+            not rest or get_close_matches(first, _HELP, 1, 0.8)
+        ):
+            raise InvalidInput(f"There is no command {first}; /help lists them.")
+        elif first:
+            if pending:
+                say("That was no decision, so the tool did not run.", "yellow")
+            self._turn(lambda show: self._send(answer, show), said=answer)
+
+    def _read(self, prompt: str, default: str) -> str:
+        if self._prompt:
+            return self._prompt.prompt(prompt, default=default)
+        if not (line := sys.stdin.buffer.readline()):
+            raise EOFError
+        return decoded(line).rstrip("\r\n")
+
+    def _send(self, text: str, show: Callable[[Event], None]) -> None:
+        with closing(self._conversation.stream(text, model=self._model_name)) as events:
+            for event in events:
+                show(event)
+
+    def _turn(self, start: Callable[[Callable[[Event], None]], object], said: str = "") -> None:
+        self._revive()
+        self._pending = []
+        try:
+            with render.ReplyView(self._warned) as view:
+
+                def show(event: Event) -> None:
+                    view.show(event)
+                    self._pending = event.reply.pending if event.reply else []
+
+                start(show)
+        except KeyboardInterrupt:
+            kept = [
+                message.text for message in self._conversation.history() if message.role == "user"
+            ]
+            if said and kept[-1:] != [said]:
+                say("Stopped before your message was sent.", "dim")
+            else:
+                say("Stopped; /retry asks again. A tool that had begun may still finish.", "dim")
+        say()
+
+    def _enter(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        history = conversation.history()
+        self._pending = conversation.pending()
+        said = [m for m in history if m.role in ("user", "assistant") and m.text]
+        if said:
+            say(f"Going on with “{conversation.title}”; /new starts afresh.\n", "dim")
+            render.show_messages(said[-_RECENT:])
+        else:
+            say(
+                f"New conversation{f' “{conversation.title}”' if conversation.name else ''}.", "dim"
+            )
+        if sys.stdin.isatty():
+            # From the transcript, not a file, so that deleting a conversation deletes it all.
+            self._prompt = _prompt_session([m.text for m in said if m.role == "user"])
+
+    def _help(self, _: str) -> None:
+        for command, (arguments, meaning) in _HELP.items():
+            say(f"{command + ' ' + arguments:<16}{meaning}")
+        say("Pasted lines stay in one message; Alt-Enter starts a new line.", "dim")
+
+    def _new(self, name: str) -> None:
+        if name and lookup(self._client, name):
+            raise InvalidInput(f"{name!r} already exists; /resume it, or choose another name.")
+        self._enter(self._client.conversation(name or None))
+
+    def _list(self, _: str) -> None:
+        self._listed = self._client.conversations()
+        render.show_conversations(self._listed, numbered=True)
+
+    def _resume(self, name: str) -> None:
+        if not name:
+            self._list("")
+            say("Type /resume and a number or a name.", "dim")
+            return
+        numbered = dict(enumerate(self._listed or self._client.conversations(), 1))
+        by_number = numbered.get(int(name)) if name.isdecimal() else None
+        self._enter(lookup(self._client, name) or by_number or existing(self._client, name))
+
+    def _retry(self, _: str) -> None:
+        self._turn(lambda show: self._conversation.retry(on_event=show, model=self._model_name))
+
+    def _undo(self, _: str) -> None:
+        self._conversation.undo()
+        self._pending = []
+        say("Removed the last turn.", "dim")
+
+    def _rename(self, name: str) -> None:
+        if self._conversation.id:
+            self._conversation.rename(name)
+        else:
+            self._new(name)
+        say(f"Named “{self._conversation.title}”.", "dim")
+
+    def _model(self, name: str) -> None:
+        if name:
+            self._model_name = None if name == "-" else name
+        say(f"Model: {self._model_name or 'the server’s default'}", "dim")
+
+    def _system(self, text: str) -> None:
+        if text:
+            self._conversation.set_system("" if text == "-" else text)
+            self._pending = []
+        given = [m.text for m in self._conversation.history() if m.role == "system"]
+        say("\n".join(given) or "This conversation has no instructions of its own.", "dim")
+
+    def _why(self, _: str) -> None:
+        render.show_why(self._conversation.why())
+
+    def _memory(self, text: str) -> None:
+        words = text.split()
+        with suppress(ValueError):  # an apostrophe is no quotation
+            words = shlex.split(text) if '"' in text else words
+        facts.change_and_show(self._client, words)
+
+
+def _prompt_session(earlier: list[str]) -> PromptSession[str]:
+    keys = KeyBindings()
+    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+    completer = WordCompleter(list(_HELP), sentence=True)
+    return PromptSession(
+        history=InMemoryHistory(earlier),
+        key_bindings=keys,
+        completer=completer,
+        complete_while_typing=False,
+        reserve_space_for_menu=0,
+    )

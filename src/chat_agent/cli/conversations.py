@@ -1,0 +1,107 @@
+"""The commands that ask in, list, show, rename, delete and search conversations."""
+
+import sys
+from dataclasses import asdict
+
+import click
+
+from chat_agent.cli import render
+from chat_agent.cli.screen import counted, decoded, say, warn, write, write_json
+from chat_agent.cli.session import connected, existing, lookup, shared_option
+from chat_agent.client import ChatError, InvalidInput
+
+_NEEDS_APPROVAL = 3
+_MOST_PIPED = 32 * 2**20
+
+
+def ask(text: str, as_json: bool) -> None:
+    try:
+        _ask(text, as_json)
+    except ChatError as error:
+        if as_json:
+            write_json({"error": str(error)})
+        raise
+
+
+def _ask(text: str, as_json: bool) -> None:
+    piped = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(_MOST_PIPED + 1)
+    if len(piped) > _MOST_PIPED:
+        raise InvalidInput("The piped input is over the limit of 32 MB.")
+    parts = ["" if text == "-" else text, decoded(piped).replace("\r\n", "\n").strip("\n")]
+    if not (message := "\n\n".join(part for part in parts if part.strip())):
+        raise InvalidInput("The message is empty; give some text, or pipe it in.")
+    with connected(needs_model=True) as client:
+        name = shared_option("conversation")
+        conversation = (name and lookup(client, name)) or client.conversation(name)
+        # Not as it streams: what a pipe has read cannot be taken back if the model starts again.
+        events = list(conversation.stream(message, model=shared_option("model")))
+        reply = events[-1].reply
+        assert reply is not None
+        for warning in {event.text for event in events if event.kind == "warning"}:
+            warn(warning)
+        if as_json:
+            write_json(
+                {**asdict(reply), "conversation": conversation.title, "thread_id": conversation.id}
+            )
+        elif reply.text:
+            write(f"{reply.text}\n")
+    if reply.cut:
+        warn(render.CUT)
+    if reply.pending:
+        names = ", ".join(call.name for call in reply.pending)
+        where = conversation.name or conversation.id
+        warn(f'{names} needs your approval; run: chat-agent -c "{where}"')
+        sys.exit(_NEEDS_APPROVAL)
+
+
+def list_all(as_json: bool) -> None:
+    with connected() as client:
+        found = client.conversations()
+        if as_json:
+            write_json(
+                [
+                    {"id": c.id, "name": c.name, "title": c.title, "updated": c.updated}
+                    for c in found
+                ]
+            )
+        else:
+            render.show_conversations(found)
+
+
+def show(name: str | None, as_json: bool) -> None:
+    with connected() as client:
+        (write_json if as_json else render.show_messages)(existing(client, name).history())
+
+
+def rename(name: str | None, new_name: str) -> None:
+    with connected() as client:
+        existing(client, name).rename(new_name)
+        say(f"Renamed to “{new_name}”.")
+
+
+def delete(name: str | None, yes: bool) -> None:
+    with connected() as client:
+        conversation = existing(client, name)
+        if not yes and sys.stdin.isatty():
+            click.confirm(f"Delete {conversation.title!r} for good?", abort=True)
+        conversation.delete()
+        say(f"Deleted “{conversation.title}”.")
+
+
+def erase(name: str | None, yes: bool) -> None:
+    if name or shared_option("conversation"):
+        raise InvalidInput("Give either a conversation or --all, not both.")
+    if not yes and not sys.stdin.isatty():
+        raise InvalidInput("--all erases every conversation and fact of the user; add --yes.")
+    if not yes:
+        click.confirm("Erase every conversation and fact of this user, for good?", abort=True)
+    with connected() as client:
+        say(f"Erased {counted(client.erase(), 'conversation')} and all facts.")
+
+
+def search(text: str, limit: int, as_json: bool) -> None:
+    with connected() as client:
+        matches = client.search(text, limit=limit)
+        (write_json if as_json else render.show_matches)(matches)
+    if len(matches) in (0, limit):
+        warn("There may be more; raise --limit." if matches else "Nothing matches.", "dim")

@@ -1,0 +1,116 @@
+"""`chat-agent doctor`: each check says what it found, or what to do."""
+
+import difflib
+import logging
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import urlsplit
+
+import click
+
+from chat_agent.cli.screen import counted, say
+from chat_agent.client import ChatClient, ChatError, ServerDown
+from chat_agent.faults import ModelError
+from chat_agent.models.endpoint import configured
+from chat_agent.models.local.weights import locate
+from chat_agent.server.launch import is_listening
+from chat_agent.server.sqlite.database import FILENAME, StorageError, check_format
+from chat_agent.settings import Settings, SettingsError, export_env_file, is_loopback, variables
+
+
+def check_all() -> None:
+    logging.disable(logging.WARNING)  # what would be logged is reported below
+    click.get_current_context().call_on_close(partial(logging.disable, logging.NOTSET))
+    healthy = _report("settings", _settings)
+    if healthy:
+        export_env_file()
+        settings = Settings.load()
+        checks = {"endpoint": _endpoint, "model": _model, "tools": _tools}
+        checks |= {"storage": _storage, "server": _server}
+        results = [_report(name, partial(check, settings)) for name, check in checks.items()]
+        healthy = all(results)
+    sys.exit(0 if healthy else 1)
+
+
+def _report(name: str, check: Callable[[], str]) -> bool:
+    try:
+        say(f"ok    {name:<9}{check()}")
+    except (SettingsError, ModelError, StorageError, ChatError) as error:
+        say(f"FAIL  {name:<9}{error}", "red")
+        return False
+    return True
+
+
+def _settings() -> str:
+    Settings.load()
+    known = [str(field.alias) for field in Settings.model_fields.values()]
+    for name in variables().keys() - known:
+        if near := difflib.get_close_matches(name.upper(), known, 1, cutoff=0.92):
+            raise SettingsError(f"There is no setting {name}; did you mean {near[0]}?")
+    return "all are valid"
+
+
+def _endpoint(settings: Settings) -> str:
+    if (endpoint := configured(settings)) is None:
+        return "none is set, so a local model runs here"
+    try:
+        return f"{endpoint.url} lists {counted(len(endpoint.models()), 'model')}"
+    except ModelError as error:
+        if error.fault.kind == "model" and settings.model:
+            return f"{endpoint.url} answers, but has no list of models"
+        raise
+
+
+def _model(settings: Settings) -> str:
+    if configured(settings) is None and not (weights := locate(settings.local_model)).path:
+        size = f"{weights.download_bytes / 1e6:,.0f} MB"
+        return f"{weights.name} will be downloaded ({size}) at the first chat. {weights.note}"
+    from chat_agent.models.choice import Models
+
+    models = Models(settings)
+    found = []
+    for model in filter(None, [models.chat(), models.utility()]):
+        model.invoke("Reply with one word: ready")
+        window = (model.profile or {}).get("max_input_tokens")
+        size = f"a window of {window:,} tokens" if window else "an unknown window"
+        found.append(f"{getattr(model, 'model_name', '')} answers, with {size}")
+    return "; ".join(found)
+
+
+def _tools(settings: Settings) -> str:
+    from chat_agent.tools.loading import default_tools
+    from chat_agent.tools.mcp import McpServers
+
+    names = [tool.name for tool in default_tools(settings.tools, reserved=())]
+    servers = McpServers(settings.mcp_config)
+    names += servers.tools(names)
+    if servers.warnings:
+        raise SettingsError(" ".join(servers.warnings.values()))
+    return ", ".join(names)
+
+
+def _storage(settings: Settings) -> str:
+    folder = settings.data_dir
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write to {folder} ({error}); check CHAT_AGENT_DATA_DIR."
+        ) from None
+    check_format(folder / FILENAME)
+    return str(folder)
+
+
+def _server(settings: Settings) -> str:
+    try:
+        with ChatClient() as client:
+            yours = counted(len(client.conversations()), "conversation")
+            return f"{settings.url} has {yours} of yours; restart it to apply changed settings"
+    except ServerDown:
+        url = urlsplit(settings.url)
+        if is_loopback(url.hostname) and not is_listening(str(url.hostname), url.port or 80):
+            return f"none at {settings.url}; chat-agent starts one when it needs it"
+        raise

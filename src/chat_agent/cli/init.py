@@ -1,0 +1,53 @@
+"""`chat-agent init`."""
+
+import sys
+
+import click
+from dotenv import set_key, unset_key
+
+from chat_agent.cli.presets import PRESETS
+from chat_agent.cli.screen import say
+from chat_agent.client import InvalidInput
+from chat_agent.settings import ENV_FILE, Settings, read_env_file
+
+_OURS = (
+    "OPENAI_BASE_URL",
+    "OPENAI_API_BASE",
+    "OPENAI_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "CHAT_AGENT_MODEL",
+)
+
+
+def write_env(
+    name: str | None, key: str | None, model: str | None, url: str | None, force: bool
+) -> None:
+    if ENV_FILE.exists() and not force:
+        raise InvalidInput(".env already exists; edit it, or add --force to change its model.")
+    can_ask = sys.stdin.isatty()
+    if name is None and not can_ask:
+        raise InvalidInput(f"Name a preset: {', '.join(PRESETS)}.")
+    preset = PRESETS[name or click.prompt("Provider", type=click.Choice(list(PRESETS)))]
+    if preset.key_setting and key is None and can_ask:
+        key = click.prompt("API key (not shown)", hide_input=True)
+    key_setting = "OPENAI_API_KEY" if url or not preset.key_setting else preset.key_setting
+    chosen = {"OPENAI_BASE_URL": url or preset.url, "CHAT_AGENT_MODEL": model or preset.model}
+    values = {k: v.strip() for k, v in {**chosen, key_setting: key}.items() if v and v.strip()}
+    Settings.check(values)
+    lacks_key = preset.key_setting and key_setting not in values
+    if lacks_key:
+        # Left empty, it would quietly mean the local model. A placeholder is refused by name.
+        values[key_setting] = "your-api-key"
+
+    existing = read_env_file()
+    ENV_FILE.touch(mode=0o600)
+    if not existing and not values:
+        with ENV_FILE.open("a", encoding="utf-8") as file:
+            file.write("# With no endpoint set, a model runs on this machine.\n")
+    for setting in _OURS:
+        if setting in existing:
+            unset_key(ENV_FILE, setting, encoding="utf-8-sig")
+    for setting, value in values.items():
+        set_key(ENV_FILE, setting, value, quote_mode="never")
+    step = f"Put your key in {key_setting} there, then run" if lacks_key else "Run"
+    say(f"Wrote {ENV_FILE.absolute()}. {step} `chat-agent doctor` to check it.")

@@ -1,0 +1,21 @@
+"""The providers that `chat-agent init` knows."""
+
+from typing import NamedTuple
+
+
+class Preset(NamedTuple):
+    url: str | None = None
+    key_setting: str | None = None
+    model: str | None = None
+
+
+PRESETS = {
+    "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5-mini"),
+    "deepseek": Preset(None, "DEEPSEEK_API_KEY"),
+    "dashscope": Preset(
+        "https://dashscope.aliyuncs.com/compatible-mode/v1", "OPENAI_API_KEY", "qwen-plus"
+    ),
+    "ollama": Preset("http://localhost:11434/v1"),
+    "vllm": Preset("http://localhost:8000/v1"),
+    "local": Preset(),
+}

@@ -1,0 +1,45 @@
+"""`chat-agent serve`."""
+
+import threading
+import time
+import webbrowser
+from urllib.parse import urlsplit
+
+from chat_agent.cli.screen import say
+from chat_agent.cli.session import fetch_local_model
+from chat_agent.client import InvalidInput
+from chat_agent.server.launch import check_can_listen, is_listening
+from chat_agent.settings import Settings, is_loopback
+
+
+def serve(host: str | None, port: int | None, open_page: bool, adopter: str | None) -> None:
+    settings = Settings.load()
+    url = urlsplit(settings.url)
+    local = is_loopback(url.hostname)
+    host = host or (url.hostname if local else None) or "127.0.0.1"
+    port = port or (url.port if local else None) or 2024
+    if not is_loopback(host) and not settings.api_keys:
+        raise InvalidInput(f"Serving on {host} needs keys; set CHAT_AGENT_API_KEYS=name:key.")
+    if adopter is not None and adopter not in settings.api_keys.values():
+        raise InvalidInput("--adopt takes one of the names in CHAT_AGENT_API_KEYS.")
+    check_can_listen(host, port)
+    # With the page open, it shows the download instead.
+    if not open_page:
+        fetch_local_model(settings)
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    threading.Thread(target=_announce, args=(reachable, port, open_page), daemon=True).start()
+
+    from chat_agent.server.dev.main import run
+
+    run(host, port, adopter=adopter)
+
+
+def _announce(host: str, port: int, open_page: bool) -> None:
+    while not is_listening(host, port):
+        time.sleep(0.1)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    say(
+        f"Chat    {url}/chat\nAPI     {url}\nStudio  https://smith.langchain.com/studio/?baseUrl={url}"
+    )
+    if open_page:
+        webbrowser.open(f"{url}/chat")

@@ -1,0 +1,110 @@
+"""What every command that talks to a server starts and ends with."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import click
+from rich.progress import DownloadColumn, Progress
+
+from chat_agent.cli.screen import errors, warn
+from chat_agent.client import ChatClient, ChatError, Conversation, InvalidInput, NotFound
+from chat_agent.faults import ModelError
+from chat_agent.server.launch import LaunchError, server_at
+from chat_agent.settings import ClientSettings, Settings, SettingsError, export_env_file
+
+# Errors whose text is one line for the user.
+EXPECTED = (ChatError, SettingsError, LaunchError, ModelError)
+_SHORTEST_ID = 8
+
+
+def shared_option(name: str) -> Any:
+    return click.get_current_context().meta.get(name)
+
+
+@contextmanager
+def connected(*, needs_model: bool = False) -> Iterator[ChatClient]:
+    """A client, and a server for it if there is none yet."""
+    with kept_connected(needs_model=needs_model) as (client, _):
+        yield client
+
+
+@contextmanager
+def kept_connected(*, needs_model: bool) -> Iterator[tuple[ChatClient, Callable[[], None]]]:
+    """With the client comes a function that starts the server again if it has gone."""
+    settings = ClientSettings.load()
+
+    @contextmanager
+    def starting() -> Iterator[None]:
+        server_settings = Settings.load()
+        if needs_model:
+            fetch_local_model(server_settings)
+        with errors.status("Starting…"):
+            yield
+
+    with (
+        ChatClient(user=shared_option("user"), memory=shared_option("memory")) as client,
+        server_at(settings.url, settings.data_dir, starting) as revive,
+    ):
+        yield client, revive
+
+
+def fetch_local_model(settings: Settings) -> None:
+    """Here rather than in the server, since here there is someone to ask and to show."""
+    from chat_agent.models.endpoint import configured
+    from chat_agent.models.local.weights import locate
+
+    if configured(settings):
+        return
+    export_env_file()  # for HF_ENDPOINT
+    weights = locate(settings.local_model)
+    if weights.note:
+        warn(weights.note)
+    if weights.path:
+        return
+    if size := weights.download_bytes:
+        warn(f"No endpoint is set, so {weights.name} will run here: {size / 1e6:,.0f} MB to fetch.")
+        if sys.stdin.isatty() and not click.confirm("Download it now?", default=True, err=True):
+            raise InvalidInput("There is no model to chat with; run `chat-agent init` to set one.")
+    with Progress(*Progress.get_default_columns(), DownloadColumn(), console=errors) as bar:
+        task = bar.add_task("Preparing the model", total=size or None)
+        weights.fetch(lambda done: bar.update(task, completed=done))
+
+
+def lookup(client: ChatClient, text: str) -> Conversation | None:
+    """By name; failing that, by title or by the end of its id."""
+    conversations, wanted = client.conversations(), client.conversation(text).name
+    if named := [c for c in conversations if c.name == wanted]:
+        # A copied thread has the name too, which stays with the original.
+        return named[0] if len(named) == 1 else client.conversation(text)
+    found = [
+        c
+        for c in conversations
+        if c.title == wanted or (len(text) >= _SHORTEST_ID and str(c.id).endswith(text))
+    ]
+    if len(found) > 1:
+        raise InvalidInput(f"Several conversations are titled {text!r}; use the id in the list.")
+    return found[0] if found else None
+
+
+def existing(client: ChatClient, name: str | None) -> Conversation:
+    """The conversation that an argument or `-c` names."""
+    name = name if name is not None else shared_option("conversation")
+    if name is None:
+        raise InvalidInput("Name a conversation; `chat-agent list` shows them.")
+    if conversation := lookup(client, name):
+        return conversation
+    raise NotFound(f"There is no conversation named {name!r}; `chat-agent list` shows them.")
+
+
+def short_id(conversation: Conversation) -> str:
+    # The end, because ids made at about the same time start alike.
+    return str(conversation.id)[-_SHORTEST_ID:]
+
+
+def exit_for(error: Exception) -> NoReturn:
+    if not isinstance(error, EXPECTED):
+        raise error
+    warn(f"chat-agent: {error}", "red")
+    sys.exit(2 if isinstance(error, InvalidInput | SettingsError) else 1)
