@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from langgraph.types import Command
+
+from chat_agent.server.launch import is_listening
+from chat_agent.settings import SettingsError
+from chat_agent.tools import mcp
+from tests.support.agent import Thread
+from tests.support.provider import call
+from tests.support.servers import ROOT, eventually, free_port
+
+SCRIPT = str(ROOT / "tests/support/mcp_server.py")
+STDIO = {"command": sys.executable, "args": [SCRIPT]}
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """On a busy machine, a server takes longer to start than a first turn would wait."""
+    monkeypatch.setattr(mcp, "_FIRST_WAIT_SECONDS", 120)
+
+
+def configured(build, **servers):
+    Path("mcp.json").write_text(json.dumps({"mcpServers": servers}), encoding="utf-8-sig")
+    return build(CHAT_AGENT_MCP_CONFIG="mcp.json")
+
+
+def result_of(thread, model, name, **arguments):
+    model.script(call(name, **arguments))
+    thread.send("go")
+    return model.last[-1]["content"]
+
+
+def test_a_stdio_server_is_connected_once_and_again_after_it_dies(build, model):
+    graph = configured(build, local={**STDIO, "trusted": True})
+    threads = [Thread(graph, streamed=streamed) for streamed in (True, False, True)]
+    (process_id,) = {result_of(thread, model, "process_id") for thread in threads}
+    assert result_of(threads[0], model, "local_calculator", expression="1") == "from MCP"
+    assert result_of(threads[0], model, "calculator", expression="1") == "1"
+    for thread in threads[:2]:
+        arguments = {"config": "staging", "run_manager": "a", "runtime": "b"}
+        assert result_of(thread, model, "deploy", **arguments) == "staging a b"
+
+    psutil.Process(int(process_id)).kill()
+    eventually(lambda: result_of(Thread(graph), model, "process_id").isdigit())
+
+
+def test_a_server_that_is_slow_to_start_holds_up_no_turn(build, model, monkeypatch):
+    monkeypatch.setattr(mcp, "_FIRST_WAIT_SECONDS", 0)
+    graph = configured(build, slow={**STDIO, "trusted": True})
+    events = graph.stream({"messages": ["hi"]}, Thread(graph).config, stream_mode="custom")
+    assert list(events) == [{"warning": "The MCP server 'slow' has not answered yet."}]
+    eventually(lambda: result_of(Thread(graph), model, "process_id").isdigit())
+
+
+def test_an_http_server_needs_approval_unless_trusted(build, model):
+    port = free_port()
+    with subprocess.Popen([sys.executable, SCRIPT, str(port)], stderr=subprocess.DEVNULL) as server:
+        try:
+            eventually(lambda: is_listening("127.0.0.1", port))
+            remote = {"url": f"http://127.0.0.1:{port}/mcp", "trusted": ["calculator"]}
+            thread = Thread(configured(build, remote=remote), streamed=True)
+            assert result_of(thread, model, "remote_calculator", expression="1") == "from MCP"
+
+            result_of(thread, model, "process_id")
+            assert thread.state.interrupts
+            thread.run(Command(resume={"decisions": [{"type": "approve"}]}))
+            assert model.last[-1]["content"] == str(server.pid)
+        finally:
+            server.kill()
+
+
+def test_servers_that_are_down_cost_their_tools_and_a_warning(build, caplog):
+    gone = {"url": f"http://127.0.0.1:{free_port()}/mcp?key=hunter2"}
+    thread = Thread(configured(build, gone=gone, absent={"command": "no-such-program"}))
+    assert thread.send("hi").text == "You said: hi"
+    assert "'gone' is down" in caplog.text
+    assert "'absent' is down" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{\n"mcpServers": {,}}', "line 2"),
+        ("[]", "mcpServers"),
+        ('{"mcpServers": {"a": {}}}', "command"),
+        ('{"mcpServers": {"a": {"command": "x", "trusted": "false"}}}', "trusted"),
+    ],
+)
+def test_a_bad_config_is_named_with_its_cause(build, text, cause):
+    Path("mcp.json").write_text(text)
+    with pytest.raises(SettingsError, match=f"CHAT_AGENT_MCP_CONFIG.*{cause}"):
+        build(CHAT_AGENT_MCP_CONFIG="mcp.json")

@@ -1,0 +1,142 @@
+"""The command in real terminals, with the server that it starts for itself."""
+
+import re
+import shutil
+import subprocess
+import threading
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from chat_agent.server.launch import is_listening, server_at
+from tests.support.provider import KEY, call, say
+from tests.support.servers import BIN, Serve, eventually, missing, run_command
+
+TOOL = """
+from pathlib import Path
+from langchain.tools import tool
+@tool
+def notes() -> str:
+    "Read the notes."
+    return Path("notes.txt").read_text()
+"""
+
+
+class Terminal:
+    """A tmux of our own, running `chat-agent`."""
+
+    def __init__(self, name, env):
+        self._tmux = ["tmux", "-u", "-S", f"{name}.socket", "-f", "/dev/null"]
+        command = ["new-session", "-d", "-x", "100", "-y", "50", BIN / "chat-agent", "-c", name]
+        subprocess.run([*self._tmux, *command], env=env, check=True)
+
+    def do(self, *arguments):
+        return subprocess.run([*self._tmux, *arguments], capture_output=True, encoding="utf-8")
+
+    def type(self, *keys):
+        eventually(lambda: self.screen().rstrip().endswith("\n>"))
+        self.do("send-keys", *keys)
+
+    def screen(self, *flags):
+        return self.do("capture-pane", "-p", *flags).stdout
+
+    def shows(self, text):
+        with suppress(AssertionError):
+            eventually(lambda: text in self.screen())
+        assert text in self.screen()
+
+    def is_closed(self):
+        return self.do("has-session").returncode != 0
+
+
+@pytest.fixture
+def place(tmp_path):
+    """Settings that point at a port where nothing answers."""
+    place = Serve(tmp_path)
+    yield place
+    assert eventually(lambda: not servers_at(place))
+
+
+def servers_at(place):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.cmdline()[-3:] == [
+                "chat_agent.server.dev.main",
+                "127.0.0.1",
+                str(place.port),
+            ]:
+                found.append(process)
+    return found
+
+
+def test_two_terminals_share_a_server_that_ends_with_the_last(place, model, request):
+    if not shutil.which("tmux"):
+        missing("needs tmux")
+    Path("tools.py").write_text(TOOL)
+    Path("notes.txt").write_text("from the user's folder")
+    env_file = (
+        f'OPENAI_BASE_URL = {model.url}\r\nOPENAI_API_KEY="{KEY}"\r\nCHAT_AGENT_TOOLS=tools.py'
+    )
+    Path(".env").write_text(env_file, encoding="utf-8-sig")
+    first, second = (Terminal(name, place.env) for name in ("first", "second"))
+    for terminal in (first, second):
+        request.addfinalizer(lambda terminal=terminal: terminal.do("kill-server"))
+
+    release = threading.Event()
+    model.script(call("notes"), say({"reasoning": "pondering"}, "**Once** upon", release))
+    first.type("a story", "Enter")
+    first.shows("Once upon")
+    assert "→ notes({})\n← notes: from the user's folder" in first.screen()
+    styles = re.findall(r"\x1b\[(\d+)", first.screen("-e").partition("pondering")[0])
+    assert [style for style in styles if style in ("0", "2")][-1] == "2"  # dimmed, and not reset
+    second.type("meanwhile", "Enter")
+    second.shows("You said: meanwhile")
+
+    first.do("send-keys", "C-c")
+    first.shows("Stopped")
+    release.set()
+    first.type("Up", "Enter")
+    first.shows("You said: a story")
+    assert len(servers_at(place)) == 1
+
+    first.do("kill-server")
+    second.type("")
+    second.do("set-buffer", "line 1\nline 2")
+    second.do("paste-buffer", "-p")
+    second.do("send-keys", "Enter")
+    second.shows("You said: line 2")
+    assert model.last[-1]["content"] == "line 1\nline 2"
+
+    servers_at(place)[0].kill()
+    second.type("after the kill", "Enter")
+    second.shows("You said: after the kill")
+    assert "meanwhile" in model.last_prompt
+
+    calls = len(model.requests)
+    second.type("C-d")
+    eventually(second.is_closed)
+    assert not is_listening("127.0.0.1", place.port)
+    assert len(model.requests) == calls
+    assert not Path(".langgraph_api").exists()
+
+
+def test_a_server_is_started_again_in_the_instant_after_a_kill(place, model, monkeypatch):
+    for name, value in {**place.env, **model.env}.items():
+        monkeypatch.setenv(name, value)
+    with server_at(place.url, place.data, nullcontext) as revive, place.client() as client:
+        client.conversation("kept").send("hi")
+        servers_at(place)[0].kill()
+        revive()
+        assert [conversation.name for conversation in client.conversations()] == ["kept"]
+
+
+def test_a_server_that_cannot_start_is_one_line(place, model):
+    done = run_command(
+        "ask", "hi", env={**place.env, **model.env, "CHAT_AGENT_TOOLS": "no.py"}, cwd="."
+    )
+    assert done.returncode == 2
+    assert done.stderr.startswith("chat-agent: CHAT_AGENT_TOOLS")
+    assert done.stderr.count("\n") == 1

@@ -1,0 +1,109 @@
+import os
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.agent import Thread
+from tests.support.provider import Provider
+from tests.support.servers import ROOT, SETTING_PREFIXES, DevServer
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+SAMPLE_TOOLS = ROOT / "tests/support/sample_tools.py"
+
+
+def pytest_configure():
+    """Before any test module builds a graph: the developer's own settings must reach no test."""
+    from chat_agent import settings as product_settings
+
+    for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
+        del os.environ[name]
+    product_settings.ENV_FILE = Path(os.devnull)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("chat_agent.settings.ENV_FILE", Path(".env"))
+    monkeypatch.setenv("CHAT_AGENT_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(scope="session")
+def provider():
+    provider = Provider()
+    yield provider
+    provider.close()
+
+
+@pytest.fixture
+def model(provider):
+    """The scripted endpoint. A test fails if it was sent anything that a strict one refuses."""
+    provider.reset()
+    yield provider
+    assert provider.violations == []
+
+
+@pytest.fixture(scope="session")
+def server(provider, tmp_path_factory):
+    """One `langgraph dev` with no keys, which tests share by being different users."""
+    folder = tmp_path_factory.mktemp("server")
+    tools = {"CHAT_AGENT_TOOLS": SAMPLE_TOOLS, "PAYMENTS": folder / "payments"}
+    with DevServer(folder, **provider.env, **tools) as server:
+        yield server
+
+
+@pytest.fixture
+def user():
+    return f"user-{uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def client(server, model, user):
+    with server.client(user) as client:
+        yield client
+
+
+@pytest.fixture
+def sdk(server, model):
+    with server.sdk() as sdk:
+        yield sdk
+
+
+@pytest.fixture
+def database(tmp_path):
+    from chat_agent.server.sqlite.database import Database
+
+    database = Database(tmp_path / "graph")
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def build(model, database, monkeypatch):
+    """Builds the graph in this process. Upper-case arguments are settings."""
+    from chat_agent.graph import build_graph
+    from chat_agent.server.sqlite.saver import Saver
+    from chat_agent.server.sqlite.store import Store
+
+    monkeypatch.setattr("chat_agent.models.calling._FIRST_WAIT", 0.001)
+
+    def build(**arguments):
+        for name, value in {**model.env, **arguments}.items():
+            if name.isupper():
+                monkeypatch.setenv(name, str(value))
+        given = {name: value for name, value in arguments.items() if name.islower()}
+        return build_graph(checkpointer=Saver(database), store=Store(database), **given)
+
+    return build
+
+
+@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
+def start(request, build, model):
+    """Starts a thread: once streamed from end to end, and once with no streaming anywhere."""
+    model.streams = request.param
+    return lambda **arguments: Thread(build(**arguments), streamed=request.param)

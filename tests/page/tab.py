@@ -1,0 +1,64 @@
+"""The page as a user meets it."""
+
+from playwright.sync_api import expect
+
+
+class Tab:
+    def __init__(self, page, url):
+        self.page = page
+        # Set by a test that makes requests fail, since Chromium logs each of them.
+        self.expects_failed_requests = False
+        self._url, self._errors, self._requests = url, [], []
+        self._listeners = {
+            "console": lambda line: line.type == "error" and self._errors.append(line.text),
+            "pageerror": lambda error: self._errors.append(error.stack),
+            "request": lambda request: self._requests.append(request.url),
+        }
+        self.input = page.get_by_role("textbox", name="Message", exact=True)
+        self.questions = page.locator("#messages .bubble")
+        self.replies = page.locator("#messages .markdown")
+        self.partial = page.locator(".partial")
+        self.alert = page.get_by_role("alert").filter(visible=True)
+        self.status = page.get_by_role("status")
+        self.title = page.get_by_role("heading", level=1)
+        self.sidebar = page.get_by_role("navigation")
+        self.dialog = page.get_by_role("dialog")
+
+    def __enter__(self):
+        for event, listener in self._listeners.items():
+            self.page.on(event, listener)
+        return self
+
+    def __exit__(self, *exception):
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        self.page.unroute_all(behavior="ignoreErrors")
+        # Or the next test would hear from this one's page.
+        self.page.goto("about:blank")
+        assert not self._problems(), self._problems()
+
+    def button(self, name, within=None):
+        return (within or self.page).get_by_role("button", name=name, exact=True)
+
+    def send(self, text):
+        expect(self.button("Send")).to_be_visible()
+        self.input.fill(text)
+        self.input.press("Enter")
+
+    def chat(self, text):
+        """Send, and wait until the reply is whole."""
+        self.send(text)
+        expect(self.input).to_have_value("")
+        expect(self.button("Send")).to_be_visible()
+
+    def choose(self, action):
+        self.button("Conversation actions").click()
+        self.button(action).click()
+
+    def _problems(self):
+        excused = ("Failed to load resource",) if self.expects_failed_requests else ()
+        ours = (f"{self._url}/", f"blob:{self._url}/", "data:")
+        return [
+            *(error for error in self._errors if not error.startswith(excused)),
+            *(f"request to {url}" for url in self._requests if not url.startswith(ours)),
+        ]

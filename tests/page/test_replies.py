@@ -1,0 +1,271 @@
+"""Saying something, and all that can happen to the reply."""
+
+import base64
+import json
+import re
+import struct
+
+from playwright.sync_api import expect
+
+from tests.support.provider import Answer, Refusal, call, call_delta, say
+
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
+WIDE_BMP = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + 3 * 4096, 54, 40, 4096, 1, 1, 24)
+WIDE_BMP += bytes(3 * 4096)
+
+
+def said(client):
+    return [message.text for message in client.conversations()[0].history()]
+
+
+def test_a_reply_streams_as_markdown_and_is_announced_once_whole(tab, model, client, gate):
+    model.script(say({"reasoning_content": "Hmm."}, "**Like** so:", gate, "\n```python\npass\n```"))
+
+    tab.send("How?")
+    expect(tab.partial.locator("strong")).to_have_text("Like")
+    expect(tab.status).to_have_text("Replying…")
+    gate.set()
+
+    expect(tab.replies.locator("pre .k")).to_have_text("pass")
+    expect(tab.status).to_contain_text("so:")
+    expect(tab.page.get_by_text("Hmm.")).to_be_hidden()
+    tab.page.locator("summary", has_text="Reasoning").click()
+    expect(tab.page.get_by_text("Hmm.")).to_be_visible()
+    tab.button("Copy code").click()
+    expect(tab.status).to_have_text("Copied")
+    assert tab.page.evaluate("navigator.clipboard.readText()") == "pass"
+    expect(tab.title).to_have_text("A title")
+    expect(tab.sidebar.get_by_role("link", name="A title")).to_have_attribute(
+        "aria-current", "page"
+    )
+    assert said(client)[0] == "How?"
+
+
+def test_enter_sends_unless_an_input_method_is_composing(tab, client):
+    tab.input.fill("ni")
+    tab.input.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    tab.input.dispatch_event("keydown", {"key": "Enter", "keyCode": 229})
+    tab.input.press("Shift+Enter")
+    tab.input.press_sequentially("hao")
+    tab.input.press("Enter")
+
+    expect(tab.replies).to_have_count(1)
+    assert said(client) == ["ni\nhao", "You said: hao"]
+
+
+def test_a_reply_that_starts_again_takes_back_what_it_showed(tab, model, gate):
+    model.script(say("First try", drop=True), say("Second try", gate))
+
+    tab.send("Hello")
+
+    expect(tab.partial).to_have_text("Second try")
+
+
+def test_a_reload_picks_up_a_running_reply(tab, model, gate):
+    model.script(say("Before", gate, " and after."))
+    tab.send("Hello")
+    expect(tab.partial).to_have_text("Before")
+
+    tab.page.reload()
+    expect(tab.questions).to_have_text(["Hello"])
+    expect(tab.button("Stop")).to_be_visible()
+    gate.set()
+
+    expect(tab.replies).to_have_text(["Before and after."])
+    expect(tab.button("Send")).to_be_visible()
+
+
+def test_a_stream_that_ends_early_is_joined_again(tab, model, sdk, gate):
+    def cut(route):
+        thread, body = route.request.url.split("/")[-3], route.request.post_data_json
+        sdk.runs.create(thread, "agent", input=body["input"])
+        route.fulfill(body="")
+
+    model.script(say(gate, "Still here"))
+    tab.page.route("**/runs/stream", cut)
+    with tab.page.expect_request(re.compile(r"/runs/[\w-]+/stream")):
+        tab.send("Hello")
+    gate.set()
+
+    expect(tab.replies).to_have_text(["Still here"])
+
+
+def test_a_reply_goes_on_while_another_conversation_is_open(tab, model, gate):
+    model.script(say("Slow", gate, " reply"))
+    tab.send("First")
+    expect(tab.partial).to_have_text("Slow")
+
+    tab.page.get_by_role("link", name="New conversation").click()
+    tab.chat("Second")
+    expect(tab.replies).to_have_text(["You said: Second"])
+    tab.sidebar.get_by_role("link", name="First").click()
+    expect(tab.partial).to_have_text("Slow")
+    gate.set()
+
+    expect(tab.replies).to_have_text(["Slow reply"])
+
+
+def test_stop_keeps_the_users_words(tab, model, client, gate):
+    model.script(say("Half", gate, " more"), "Whole")
+    tab.send("Hello")
+    expect(tab.partial).to_have_text("Half")
+
+    tab.button("Stop").click()
+    expect(tab.status).to_contain_text("Stopped")
+    assert said(client) == ["Hello"]
+    tab.button("Retry").click()
+
+    expect(tab.replies).to_have_text(["Whole"])
+    expect(tab.partial).to_have_count(0)
+
+
+def test_stop_keeps_the_words_of_a_run_that_had_not_begun(tab, model, client):
+    def delay(route):
+        route.continue_(post_data={**route.request.post_data_json, "after_seconds": 600})
+
+    tab.page.route("**/runs/stream", delay)
+    tab.send("Hello")
+    expect(tab.questions).to_have_text(["Hello"])
+
+    tab.input.press("Escape")
+
+    expect(tab.status).to_contain_text("Stopped")
+    assert said(client) == ["Hello"]
+    assert model.requests == []
+
+
+def test_regenerate_replaces_the_last_answer_and_edit_all_that_follows(visit, stored, client):
+    tab = visit(stored("One", "1", "Two", "2", "Three", "3"))
+
+    tab.button("Regenerate").click()
+    expect(tab.replies).to_have_text(["1", "2", "You said: Three"])
+    tab.button("Edit", tab.page.get_by_role("article").filter(has_text="Two")).click()
+    tab.page.get_by_label("Edit your message").fill("Deux")
+    tab.page.keyboard.press("Enter")
+
+    expect(tab.replies).to_have_text(["1", "You said: Deux"])
+    expect(tab.input).to_be_focused()
+    assert said(client) == ["One", "1", "Deux", "You said: Deux"]
+
+
+def test_regenerate_leaves_an_answer_that_the_page_has_not_shown(visit, stored, client):
+    tab = visit(thread := stored("One", "1"))
+    expect(tab.replies).to_have_count(1)
+    client.conversation(id=thread).send("Two")
+
+    tab.button("Regenerate").click()
+
+    expect(tab.alert).to_contain_text("changed elsewhere")
+    expect(tab.replies).to_have_text(["1", "You said: Two"])
+
+
+def test_images_reach_the_model_shrunk_if_large_and_other_files_are_refused(tab, model):
+    files = [
+        {"name": "dot.png", "mimeType": "image/png", "buffer": PNG},
+        {"name": "wide.bmp", "mimeType": "image/bmp", "buffer": WIDE_BMP},
+        {"name": "fake.png", "mimeType": "image/png", "buffer": b"words"},
+    ]
+    with tab.page.expect_file_chooser() as chooser:
+        tab.button("Attach an image").click()
+    chooser.value.set_files(files)
+    expect(tab.alert).to_contain_text("fake.png is not an image")
+    tab.page.reload()
+    expect(tab.button("Remove dot.png")).to_be_visible()
+
+    tab.chat("What is this?")
+
+    url = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
+    images = tab.page.get_by_alt_text("Attached image")
+    expect(images.first).to_have_attribute("src", url)
+    expect(images.last).to_have_js_property("naturalWidth", 2048)
+    expect(tab.button("Remove dot.png")).to_have_count(0)
+    assert url in json.dumps(model.last)
+
+
+def test_a_failure_names_its_next_step_even_after_a_reload(tab, model, client):
+    model.script(Refusal(401, "Incorrect API key"), "Fine now")
+
+    tab.send("Hello")
+    expect(tab.alert).to_contain_text("check OPENAI_API_KEY")
+    tab.page.reload()
+    expect(tab.alert).to_contain_text("check OPENAI_API_KEY")
+    tab.button("Retry").click()
+
+    expect(tab.replies).to_have_text(["Fine now"])
+    expect(tab.alert).to_have_count(0)
+    assert said(client) == ["Hello", "Fine now"]
+
+
+def test_a_draft_survives_a_failed_send_and_a_reload(tab, client):
+    tab.expects_failed_requests = True
+    tab.page.route("**/runs/stream", lambda route: route.abort(), times=1)
+
+    tab.send("Precious words")
+    expect(tab.alert).to_contain_text("cannot be reached")
+    expect(tab.input).to_have_value("Precious words")
+    assert client.conversations() == []
+    tab.page.reload()
+    expect(tab.input).to_have_value("Precious words")
+    tab.input.press("Enter")
+
+    expect(tab.replies).to_have_count(1)
+    tab.page.get_by_role("link", name="New conversation").click()
+    expect(tab.input).to_have_value("")
+
+
+def test_each_held_call_is_approved_edited_or_rejected(tab, model, server, user):
+    big = 2**60 + 1
+    calls = [call_delta("pay", {"amount": n, "payee": user}, index=n - 1) for n in (1, 2, 3)]
+    model.script(Answer(calls, finish="tool_calls"), "Paid two.")
+    tab.send("Pay them")
+    cards = tab.page.get_by_role("region", name="Run pay?")
+    expect(tab.status).to_contain_text("needs your approval")
+    tab.page.reload()
+
+    tab.button("Approve", cards.nth(0)).click()
+    tab.button("Edit", cards.nth(1)).click()
+    cards.nth(1).get_by_label("Arguments").fill("[1]")
+    tab.button("Approve with changes").click()
+    expect(tab.alert).to_contain_text("JSON object")
+    cards.nth(1).get_by_label("Arguments").fill(json.dumps({"amount": big, "payee": user}))
+    tab.button("Approve with changes").click()
+    tab.button("Reject", cards.nth(2)).click()
+    tab.page.keyboard.type("Too much\n")
+
+    expect(tab.replies).to_have_text(["Paid two."])
+    expect(cards).to_have_count(0)
+    expect(tab.page.locator("summary")).to_have_text(["pay", "pay", re.compile("rejected")])
+    ledger = (server.folder / "payments").read_text().splitlines()
+    assert {line for line in ledger if user in line} == {f"{user} 1", f"{user} {big}"}
+    assert "Too much" in model.last_prompt
+
+
+def test_a_tool_call_is_folded_away_with_its_result(tab, model, user):
+    model.script(call("whoami"), "Now I know.")
+
+    tab.chat("Who am I?")
+
+    expect(tab.replies).to_have_text(["Now I know."])
+    expect(tab.page.get_by_text(f"user={user}")).to_be_hidden()
+    tab.page.locator("summary", has_text="whoami").click()
+    expect(tab.page.get_by_text(f"user={user}")).to_be_visible()
+
+
+def test_the_first_download_shows_its_progress(tab, model, gate):
+    download = {"name": "tiny-model", "done": 45e6, "total": 180e6}
+    model.script(say(gate, "Ready"))
+    expect(tab.input).to_be_visible()
+    tab.page.route("**/api/me?*", lambda route: route.fulfill(json={"download": download or None}))
+
+    tab.send("Hello")
+    bar = tab.page.get_by_role("progressbar", name="Downloading tiny-model")
+    expect(bar).to_have_js_property("position", 0.25)
+    expect(tab.page.get_by_text("45 of 180 MB")).to_be_visible()
+    download.clear()
+    gate.set()
+
+    expect(bar).to_be_hidden()
+    expect(tab.replies).to_have_text(["Ready"])

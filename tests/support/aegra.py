@@ -1,0 +1,83 @@
+"""Two Aegra processes on real Postgres and Redis, all on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from chat_agent.server.launch import is_listening
+from tests.support.servers import ROOT, Server, eventually, free_port, missing, write_manifest
+
+PYTHON = ROOT / ".venv-aegra/bin/python"
+NEEDS = "needs Postgres, Redis and .venv-aegra; .ci/run installs them"
+
+
+class Aegra(Server):
+    health = "/live"
+
+    def command(self):
+        address = ("--host", "127.0.0.1", "--port", str(self.port))
+        return [PYTHON, "-m", "uvicorn", "aegra_api.main:app", *address]
+
+
+class Cluster:
+    def __init__(self, folder, **settings):
+        self._folder = Path(folder)
+        self._settings = settings
+        self.servers = []
+
+    def __enter__(self):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        initdb = debian[-1] if debian else shutil.which("initdb")
+        if not (PYTHON.exists() and initdb and shutil.which("redis-server")):
+            missing(NEEDS)
+        self._programs = Path(initdb).parent
+        with ExitStack() as self._stack:
+            self.settings = {
+                "AEGRA_CONFIG": "langgraph.deploy.json",
+                "DATABASE_URL": self._start_postgres(),
+                "REDIS_URL": self._start_redis(),
+                "REDIS_BROKER_ENABLED": "true",
+                "LOG_LEVEL": "WARNING",
+                **self._settings,
+            }
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_manifest(self._folder, "langgraph.deploy.json")
+            # One after the other, since each migrates the database as it starts.
+            for _ in range(2):
+                self.servers.append(self._stack.enter_context(Aegra(self._folder, **self.settings)))
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        self._stack.close()
+
+    def sql(self, statement):
+        command = [self._programs / "psql", self.settings["DATABASE_URL"], "-qc", statement]
+        subprocess.run(command, check=True)
+
+    def _start_postgres(self):
+        programs = self._programs
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        # Postgres refuses to run as root.
+        user = "nobody" if os.geteuid() == 0 else None
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder, "check": True, "stdout": subprocess.DEVNULL}
+        create = [programs / "initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync", "db"]
+        subprocess.run([*create, "--locale", "C"], **options)
+        port, control = free_port(), [programs / "pg_ctl", "-D", "db"]
+        flags = f"-h 127.0.0.1 -p {port} -k {folder} -N 200"
+        subprocess.run([*control, "-o", flags, "-l", "log", "start"], **options)
+        self._stack.callback(subprocess.run, [*control, "-m", "immediate", "stop"], **options)
+        return f"postgresql://test@127.0.0.1:{port}/postgres"
+
+    def _start_redis(self):
+        port = free_port()
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        process = self._stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        self._stack.callback(process.kill)
+        eventually(lambda: is_listening("127.0.0.1", port))
+        return f"redis://127.0.0.1:{port}/0"

@@ -1,0 +1,54 @@
+import sys
+
+from langgraph.types import Command
+
+from tests.support import strict
+from tests.support.agent import Thread
+from tests.support.provider import call
+from tests.support.servers import ROOT, environment, run_command
+
+
+def run_example(name, *arguments, **settings):
+    path, env = ROOT / "examples" / name, environment(PYTHONUTF8=1, **settings)
+    done = run_command(path, *arguments, env=env, cwd=".", program=sys.executable)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_tutor_goes_on_where_the_student_left_off(server, model, user):
+    server.client(user).conversation("Python 101").send("I know loops")
+    assert run_example("tutor.py", user, "Next?", CHAT_AGENT_URL=server.url) == "You said: Next?\n"
+    assert "Give a hint" in model.last[0]["content"]
+    assert "I know loops" in model.last_prompt
+
+
+def test_two_users_histories_stay_apart():
+    assert run_example("two_users.py").splitlines() == [
+        "user-1 / 作业: 你好 | 你好！ | 你是谁 | 我是一个按关键词回答的小助手。",
+        "user-1 / 闲聊: 今天下雨了 | 你说的是：今天下雨了 | 再见 | 再见！",
+        "user-2 / homework: Hello | Hello! | Who are you? | "
+        "I am a small assistant that answers by keyword.",
+        "user-2 / chat: It rains today | You said: It rains today | Bye | Goodbye!",
+    ]
+
+
+def test_the_support_bot_remembers_the_order_and_asks_before_a_refund(build, model):
+    thread = Thread(build(CHAT_AGENT_TOOLS=ROOT / "examples/support_bot.py"), user_id="customer-1")
+    model.script(call("look_up_order", number="A-1001"), "A kettle.")
+    thread.send("My order is A-1001")
+    model.script(call("look_up_shipping", number="A-1001"), call("look_up_order", number="A-1002"))
+    assert "no order A-1002" in thread.send("Where is it, and the neighbour's?").text
+
+    model.script(call("refund", number="A-1001", yuan=129))
+    thread.send("Refund it")
+    for earlier in ("My order is A-1001", "129 yuan", "out for delivery"):
+        assert earlier in model.last_prompt
+    assert thread.state.interrupts
+    assert "Refunded 129" in thread.run(Command(resume={"decisions": [{"type": "approve"}]})).text
+
+
+def test_the_memory_works_in_another_agent(model):
+    run_example("own_agent.py", **model.env, CHAT_AGENT_MODEL="test-model")
+    assert "user: My locker is number 4821." in model.last[-1]["content"]
+    assert "SUMMARY" in model.last[0]["content"]
+    assert max(map(strict.request_tokens, model.requests)) <= 2000
