@@ -1,0 +1,1 @@
+"""Each module that docs/benchmarks.md names is one command: `python -m benchmarks.NAME`."""

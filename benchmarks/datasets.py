@@ -1,0 +1,85 @@
+"""Reading LoCoMo and LifeBench: long conversations, and questions with labelled evidence."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count, takewhile
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from chat_agent import record
+
+_UNANSWERABLE = 5
+
+
+@dataclass(frozen=True)
+class Said:
+    role: str
+    text: str
+    time: datetime
+    date: str  # as the data set writes it
+    speaker: str = ""
+
+    def message(self, *, recorded=False):
+        """With `recorded`, its date is not in its text but where a real chat has it."""
+        kind = HumanMessage if self.role == "user" else AIMessage
+        text = f"{self.speaker}: {self.text}" if self.speaker else self.text
+        if recorded:
+            return record.noted(kind(text), {"time": self.time.isoformat()})
+        return kind(f"[{self.date}] {text}")
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    evidence: list[list[str]]  # a piece of evidence counts if any of its texts is there
+
+    def found_in(self, prompt):
+        found = [any(text in prompt for text in texts) for texts in self.evidence]
+        return sum(found) / len(found)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    said: list[Said]
+    questions: list[Question]
+
+
+def read(path):
+    """The data set's name, and its conversations."""
+    samples = json.loads(path.read_text(encoding="utf-8"))
+    if "conversation" in samples[0]:
+        return "LoCoMo", [_locomo(sample) for sample in samples]
+    return "LifeBench", [_lifebench(sample) for sample in samples]
+
+
+def _locomo(sample):
+    talk, said = sample["conversation"], {}
+    for sitting in takewhile(talk.__contains__, (f"session_{n}" for n in count(1))):
+        date = talk[f"{sitting}_date_time"]
+        time = datetime.strptime(date, "%I:%M %p on %d %B, %Y")
+        for turn in talk[sitting]:
+            role = "user" if turn["speaker"] == talk["speaker_a"] else "assistant"
+            said[turn["dia_id"]] = Said(role, turn["text"].strip(), time, date, turn["speaker"])
+    questions = []
+    for qa in sample["qa"]:
+        # A few labels hold several ids in one string, or one that names no message.
+        ids = re.findall(r"D\d+:\d+", " ".join(qa["evidence"]))
+        evidence = [[said[id].text] for id in ids if id in said]
+        if evidence and qa["category"] != _UNANSWERABLE:
+            questions.append(Question(qa["question"], evidence))
+    return Conversation(list(said.values()), questions)
+
+
+def _lifebench(sample):
+    said = [
+        Said(m["role"], m["content"].strip(), datetime.fromisoformat(m["date"]), m["date"])
+        for m in sample["messages"]
+    ]
+    questions = [
+        Question(qa["question"], [[m.text for m in said[a:b] if m.text] for a, b in qa["evidence"]])
+        for qa in sample["qa"]
+        if qa["evidence"]
+    ]
+    return Conversation(said, questions)
