@@ -16,7 +16,9 @@ from aegra_api.settings import settings
 from chat_agent.memory.shelf import forget_thread
 
 _POLL_SECONDS = 0.05
-_WATCH_SECONDS = 3
+# Each look is a query for every open stream, so most turns should end before the first.
+_WATCH_SECONDS = 15
+_GRACE_SECONDS = 3
 
 
 class _ThreadLocks:
@@ -60,7 +62,7 @@ async def _finish_after_run(broker: Any) -> None:
         # Postgres may be away for a moment, in any of its drivers' words.
         with suppress(Exception):
             is_over = await _is_run_terminal(broker.run_id)
-    await asyncio.sleep(_WATCH_SECONDS)  # a live process still has its last events to send
+    await asyncio.sleep(_GRACE_SECONDS)  # a live process still has its last events to send
     broker.mark_finished()
 
 
