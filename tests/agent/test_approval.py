@@ -4,7 +4,7 @@ import pytest
 from langgraph.types import Command
 
 from tests.conftest import SAMPLE_TOOLS
-from tests.support.provider import Answer, Refusal, call_delta
+from tests.support.provider import Refusal, calls
 
 APPROVE = {"type": "approve"}
 
@@ -14,10 +14,7 @@ def waiting(start, model):
     """A thread that waits on two payments, beside a call that needs no approval."""
     Path("payments").touch()
     thread = start(CHAT_AGENT_TOOLS=SAMPLE_TOOLS, PAYMENTS="payments")
-    wanted = [("pay", {"amount": 1}), ("clock", {}), ("pay", {"amount": 2})]
-    model.script(
-        Answer([call_delta(*c, index=n) for n, c in enumerate(wanted)], finish="tool_calls")
-    )
+    model.script(calls(("pay", {"amount": 1}), ("clock", {}), ("pay", {"amount": 2})))
     thread.send("pay both")
     return thread
 

@@ -12,7 +12,7 @@ import pytest
 
 from chat_agent.client import InvalidInput, NotFound, RunFailed
 from tests.memory.talk import filler
-from tests.support.provider import Refusal, call, say
+from tests.support.provider import Refusal, call, calls, say
 from tests.support.servers import eventually
 
 
@@ -82,6 +82,18 @@ def test_closing_a_stream_stops_the_reply_and_keeps_the_words(connect, model):
     release.set()
     connect().conversation("a").send("no, a poem")
     assert texts(connect().conversation("a")) == ["a story", "no, a poem", "You said: no, a poem"]
+
+
+def test_a_stop_keeps_the_results_of_the_calls_that_had_finished(connect, model):
+    model.script(calls(("calculator", {"expression": "6*7"}), ("slow", {"seconds": 600})))
+    stream = connect().conversation("a").stream("both")
+    next(event for event in stream if event.kind == "tool_result")
+    eventually(lambda: "42" in texts(connect().conversation("a")))
+    stream.close()
+    connect().conversation("a").send("well?")
+    assert texts(connect().conversation("a")) == ["both", "", "42", "well?", "You said: well?"]
+    finished, stopped = [m["content"] for m in model.last if m["role"] == "tool"]
+    assert (finished, "did not complete" in stopped) == ("42", True)
 
 
 def test_a_failure_is_typed_and_retry_finishes_the_turn(connect, model):
@@ -241,7 +253,7 @@ def test_erase_then_import_gives_the_same_user_back(connect, model):
     connect(memory="user").conversation("猫").send("My cat likes salmon")
     connect().conversation("private").send("My cat bites")
     connect().remember("tea")
-    archive, calls = connect().export(), len(model.requests)
+    archive, asked = connect().export(), len(model.requests)
     Path("all.json").write_text(json.dumps(archive))
     assert connect().import_file("all.json") == 0
 
@@ -249,7 +261,7 @@ def test_erase_then_import_gives_the_same_user_back(connect, model):
     assert connect().conversations() == connect().facts() == []
     assert [connect().import_file("all.json") for _ in range(2)] == [2, 0]
     assert connect().export() == archive
-    assert len(model.requests) == calls
+    assert len(model.requests) == asked
 
     connect(memory="user").conversation("new").send("my cat?")
     assert "salmon" in model.last_prompt

@@ -5,9 +5,11 @@ import json
 import re
 import struct
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.provider import Answer, Refusal, call, call_delta, say
+from tests.support.provider import Refusal, call, calls, say
+from tests.support.servers import eventually
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
@@ -137,6 +139,25 @@ def test_stop_keeps_the_words_of_a_run_that_had_not_begun(tab, model, client):
     assert model.requests == []
 
 
+@pytest.mark.parametrize("stopped_here", [True, False])
+def test_a_stopped_turn_keeps_the_results_of_finished_calls(tab, model, client, sdk, stopped_here):
+    model.script(calls(("calculator", {"expression": "6*7"}), ("slow", {"seconds": 600})), "Ok")
+    tab.send("Both")
+    eventually(lambda: client.conversations() and "42" in said(client))
+
+    if stopped_here:
+        tab.button("Stop").click()
+        expect(tab.status).to_contain_text("Stopped")
+        tab.send("Well?")
+    else:
+        thread = client.conversations()[0].id
+        sdk.runs.cancel(thread, sdk.runs.list(thread)[0]["run_id"], wait=True)
+        tab.button("Retry").click()
+
+    expect(tab.replies).to_have_text(["Ok"])
+    assert said(client)[:3] == ["Both", "", "42"]
+
+
 def test_regenerate_replaces_the_last_answer_and_edit_all_that_follows(visit, stored, client):
     tab = visit(stored("One", "1", "Two", "2", "Three", "3"))
 
@@ -218,8 +239,7 @@ def test_a_draft_survives_a_failed_send_and_a_reload(tab, client):
 
 def test_each_held_call_is_approved_edited_or_rejected(tab, model, server, user):
     big = 2**60 + 1
-    calls = [call_delta("pay", {"amount": n, "payee": user}, index=n - 1) for n in (1, 2, 3)]
-    model.script(Answer(calls, finish="tool_calls"), "Paid two.")
+    model.script(calls(*(("pay", {"amount": n, "payee": user}) for n in (1, 2, 3))), "Paid two.")
     tab.send("Pay them")
     cards = tab.page.get_by_role("region", name="Run pay?")
     expect(tab.status).to_contain_text("needs your approval")

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.conftest import SAMPLE_TOOLS
-from tests.support.provider import call, say
+from tests.support.provider import call, calls, say
 from tests.support.servers import DevServer, eventually
 
 
@@ -48,16 +48,16 @@ def test_nothing_answered_is_lost_and_nothing_runs_twice(model, tmp_path, hang_u
         sdk.threads.create(metadata={"name": "never used"})
         model.script(call("pay", amount=5))
         assert client.conversation("waiting").send("pay").pending
-        before, calls = snapshot(server), len(model.requests)
+        before, asked = snapshot(server), len(model.requests)
 
         assert snapshot(server.restart()) == before
         assert len(before) == 5
-        assert len(model.requests) == calls
+        assert len(model.requests) == asked
 
         # A closed terminal in the middle of a turn, and the runtime's folder lost too.
         model.script(say("Never", never := threading.Event()))
         sdk.runs.create(slow, "agent", input={"messages": ["cut short"]})
-        eventually(lambda: len(model.requests) > calls)
+        eventually(lambda: len(model.requests) > asked)
         sdk.runs.create(slow, "agent", input={"messages": ["queued"]}, multitask_strategy="enqueue")
         server.process.send_signal(hang_up)
         server.process.wait(60)
@@ -74,6 +74,22 @@ def test_nothing_answered_is_lost_and_nothing_runs_twice(model, tmp_path, hang_u
         ]
         client.conversation("waiting").approve()
         assert ledger.read_text() == "nobody 5\n"
-        assert len(model.requests) == calls + 3
+        assert len(model.requests) == asked + 3
         with pytest.raises(AssertionError, match="Another server is already using"):
             DevServer(tmp_path / "second", CHAT_AGENT_DATA_DIR=server.data).start()
+
+
+def test_a_retry_after_a_kill_keeps_the_result_of_an_approved_call(model, tmp_path):
+    ledger = tmp_path / "payments"
+    with DevServer(tmp_path, **model.env, CHAT_AGENT_TOOLS=SAMPLE_TOOLS, PAYMENTS=ledger) as server:
+        conversation = server.client().conversation("a")
+        model.script(calls(("pay", {"amount": 5}), ("slow", {"seconds": 600})))
+        conversation.send("pay")
+        approval = {"resume": {"decisions": [{"type": "approve"}]}}
+        server.sdk().runs.create(conversation.id, "agent", command=approval)
+        eventually(lambda: conversation.history()[-1].text == "Paid 5.")
+
+        server.restart()
+        conversation.retry()
+        assert "Paid 5." in model.last_prompt
+        assert ledger.read_text() == "nobody 5\n"

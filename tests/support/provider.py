@@ -46,6 +46,11 @@ def call_delta(name, arguments, id="", index=0):
     }
 
 
+def calls(*wanted):
+    """One reply with a call for each (name, arguments)."""
+    return Answer([call_delta(*c, index=n) for n, c in enumerate(wanted)], finish="tool_calls")
+
+
 def call(name, **arguments):
     return Answer([call_delta(name, arguments)], finish="tool_calls")
 

@@ -9,7 +9,16 @@ from uuid import uuid4
 from chat_agent.client import archive, threads
 from chat_agent.client.errors import ChatError, InvalidInput, NotFound
 from chat_agent.client.link import Link
-from chat_agent.client.messages import Raw, messages_in, noted, pending_in, raw_in, removal, role_of
+from chat_agent.client.messages import (
+    Raw,
+    messages_in,
+    noted,
+    pending_in,
+    raw_in,
+    removal,
+    role_of,
+    unsaved_results,
+)
 from chat_agent.client.turn import Turn
 from chat_agent.client.types import Event, Message, Options, Reply, ToolCall, Why
 from chat_agent.client.why import explain
@@ -129,9 +138,10 @@ class AsyncConversation:
         if all(role_of(raw) != "user" for raw in raws):
             raise InvalidInput("There is nothing to retry.")
         answered = role_of(raws[-1]) == "assistant" and not raws[-1].get("tool_calls")
+        messages = [noted(raws[-1], again=True)] if answered else unsaved_results(raws)
         self._options = options or self._options
         turn = Turn(self._link, str(self.id), self._options)
-        async with aclosing(self._run(turn, [noted(raws[-1], again=True)] * answered)) as events:
+        async with aclosing(self._run(turn, messages)) as events:
             async for event in events:
                 yield event
 

@@ -1,6 +1,7 @@
 """Reading messages as the server sends them."""
 
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from chat_agent import record
@@ -52,6 +53,13 @@ def messages_in(state: Any) -> list[Message]:
 def pending_in(interrupts: list[Raw]) -> list[ToolCall]:
     values = [i["value"] for i in interrupts if isinstance(i.get("value"), dict)]
     return [ToolCall(r["name"], r["args"]) for v in values for r in v.get("action_requests", [])]
+
+
+def unsaved_results(raws: list[Raw]) -> list[Raw]:
+    """Those of a step that was cut short. The state shows them, but any new input drops them."""
+    results = list(takewhile(lambda raw: role_of(raw) == "tool", reversed(raws)))[::-1]
+    caller = raws[-len(results) - 1] if len(results) < len(raws) else {}
+    return results if len(results) < len(caller.get("tool_calls") or []) else []
 
 
 def noted(raw: Raw, **notes: Any) -> Raw:

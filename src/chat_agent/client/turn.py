@@ -8,7 +8,15 @@ from typing import Any
 
 from chat_agent.client.errors import ChatError, NotFound, RunFailed
 from chat_agent.client.link import GRAPH, Link
-from chat_agent.client.messages import Raw, message_of, notes_of, pending_in, raw_in, role_of
+from chat_agent.client.messages import (
+    Raw,
+    message_of,
+    notes_of,
+    pending_in,
+    raw_in,
+    role_of,
+    unsaved_results,
+)
 from chat_agent.client.types import Event, Message, Options, Reply, ToolCall
 
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
@@ -146,9 +154,9 @@ class Turn:
         with suppress(ChatError):
             with self._link.errors():
                 await self._link.sdk.runs.cancel(self._thread_id, self.run_id, wait=True)
+            raws = raw_in(await self._link.state(self._thread_id))
             # A run that had not begun has not saved the user's words.
-            if self._shown_id is None and self._last is None:
-                stored = {raw["id"] for raw in raw_in(await self._link.state(self._thread_id))}
-                said = [m for m in messages if m["type"] == "human" and m["id"] not in stored]
-                if said:
-                    await self._link.write(self._thread_id, said)
+            stored = {raw["id"] for raw in raws}
+            said = [m for m in messages if m["type"] == "human" and m["id"] not in stored]
+            if unsaved := [*unsaved_results(raws), *said]:
+                await self._link.write(self._thread_id, unsaved)

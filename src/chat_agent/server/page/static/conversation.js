@@ -5,7 +5,7 @@ import { t } from "./language.js";
 import { memoryMode } from "./memory.js";
 import {
   again, asShown, attachmentsOf, isAnswer, lastSaid, merged, pendingIn, removal,
-  roleOf, textOf, userMessage,
+  roleOf, textOf, unsavedResults, userMessage,
 } from "./messages.js";
 import { Run } from "./run.js";
 import * as threads from "./threads.js";
@@ -59,7 +59,7 @@ export class Conversation extends EventTarget {
     return this.#start(async () => {
       await this.#checkUnchanged();
       const last = lastSaid(this.messages);
-      return { input: { messages: isAnswer(last) ? [again(last)] : [] } };
+      return { input: { messages: isAnswer(last) ? [again(last)] : unsavedResults(this.messages) } };
     });
   }
 
@@ -147,7 +147,7 @@ export class Conversation extends EventTarget {
       // A stream also ends quietly when its run is cancelled, or its events are lost.
       if (joined || !(this.pending.length || (last && isAnswer(last)))) await this.#read();
       if (run.failure) this.ending = { failure: run.failure };
-      else if (run.isStopped) await this.#keepWords(run, input);
+      else if (run.isStopped) await this.#keepUnsaved(run, input);
     });
   }
 
@@ -161,12 +161,14 @@ export class Conversation extends EventTarget {
     this.#tell("change", "end");
   }
 
-  /** A run that was stopped before it began has not saved what the user said. */
-  async #keepWords(run, input) {
+  async #keepUnsaved(run, input) {
+    // A run that was stopped before it began has not saved what the user said.
     const said = input.find((raw) => raw.type === "human");
     const isSaved = (raw) => raw.id === said.id && textOf(raw) === textOf(said);
-    if (said && !this.messages.some(isSaved)) {
-      await threads.write(this.id, input);
+    const words = said && !this.messages.some(isSaved) ? input : [];
+    const unsaved = [...unsavedResults(this.messages), ...words];
+    if (unsaved.length) {
+      await threads.write(this.id, unsaved);
       await this.#read();
     }
     const last = lastSaid(this.messages);

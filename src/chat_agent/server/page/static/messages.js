@@ -19,6 +19,13 @@ export function again(raw) {
   return { ...raw, response_metadata: { ...raw.response_metadata, chat_agent } };
 }
 
+/** Those of a step that was cut short. The state shows them, but any new input drops them. */
+export function unsavedResults(raws) {
+  const at = raws.findLastIndex((raw) => roleOf(raw) !== "tool");
+  const results = raws.slice(at + 1);
+  return results.length < (raws[at]?.tool_calls?.length ?? 0) ? results : [];
+}
+
 /** A run's input as it should look meanwhile: an answer that is being replaced is hidden. */
 export const asShown = (raw) => (notesOf(raw).again ? removal(raw) : raw);
 
