@@ -2,6 +2,7 @@ import asyncio
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from socketserver import BaseRequestHandler, TCPServer
 
 import pytest
 
@@ -59,6 +60,13 @@ def test_something_else_at_the_address_is_named():
         threading.Thread(target=other.handle_request).start()
         with pytest.raises(ServerDown, match="not chat-agent"):
             ChatClient(f"http://127.0.0.1:{other.server_port}").conversations()
+
+
+def test_a_port_held_by_a_program_that_hangs_up_is_named():
+    with TCPServer(("127.0.0.1", 0), BaseRequestHandler) as other:
+        threading.Thread(target=other.handle_request).start()
+        with pytest.raises(ServerDown, match=r"another program.*CHAT_AGENT_URL"):
+            ChatClient(f"http://127.0.0.1:{other.server_address[1]}").conversation("a").send("hi")
 
 
 def test_bad_arguments_are_typed():

@@ -71,6 +71,11 @@ class Link:
                 f"No server at {self.url}; start one with `chat-agent serve` or `langgraph dev`."
             ) from None
         except httpx.HTTPError:
+            if self._me is None:
+                raise ServerDown(
+                    f"What listens at {self.url} gave no answer; retry, or if another program "
+                    "has that port, change CHAT_AGENT_URL."
+                ) from None
             raise ServerDown(
                 f"The connection to {self.url} was lost; check the server, then retry."
             ) from None
