@@ -1,7 +1,6 @@
 """Reading messages as the server sends them."""
 
 from datetime import datetime
-from itertools import takewhile
 from typing import Any
 
 from chat_agent import record
@@ -57,9 +56,12 @@ def pending_in(interrupts: list[Raw]) -> list[ToolCall]:
 
 def unsaved_results(raws: list[Raw]) -> list[Raw]:
     """Those of a step that was cut short. The state shows them, but any new input drops them."""
-    results = list(takewhile(lambda raw: role_of(raw) == "tool", reversed(raws)))[::-1]
-    caller = raws[-len(results) - 1] if len(results) < len(raws) else {}
-    return results if len(results) < len(caller.get("tool_calls") or []) else []
+    results: list[Raw] = []
+    for raw in reversed(raws):
+        if role_of(raw) != "tool":
+            return results if len(results) < len(raw.get("tool_calls") or []) else []
+        results.insert(0, raw)
+    return []
 
 
 def noted(raw: Raw, **notes: Any) -> Raw:
