@@ -9,7 +9,7 @@ from chat_agent.memory.tokens import clip, count
 from tests.memory.talk import filler, small_talk
 from tests.support import strict
 from tests.support.agent import Thread
-from tests.support.provider import Answer, Refusal, call, call_delta
+from tests.support.provider import Refusal, call, calls
 
 
 def sent(model):
@@ -44,7 +44,7 @@ def test_any_transcript_fits(build, model):
     text = st.builds(
         str.__mul__, st.sampled_from(["word ", "汉", "7"]), st.sampled_from([1, 200, 4000])
     )
-    calls = st.builds(
+    tool_calls = st.builds(
         lambda said, n: [{"id": f"c{i}", "name": "clock", "args": {"a": said}} for i in range(n)],
         text,
         st.sampled_from([0, 0, 1, 3, 40, 150]),
@@ -52,7 +52,7 @@ def test_any_transcript_fits(build, model):
     message = st.one_of(
         st.builds(HumanMessage, text),
         st.builds(SystemMessage, text),
-        st.builds(AIMessage, text, tool_calls=calls),
+        st.builds(AIMessage, text, tool_calls=tool_calls),
         st.builds(ToolMessage, text, tool_call_id=st.sampled_from(["c0", "c1"])),
     )
 
@@ -101,16 +101,16 @@ def test_many_rounds_of_tools_fit_a_small_prompt(build, model):
     assert "the question" in model.last_prompt
 
 
-@pytest.mark.parametrize("calls", [25, 60, 200])
-def test_one_reply_of_very_many_calls_keeps_its_last_results(build, model, calls):
-    sums = [call_delta("calculator", {"expression": f"{n}+7000"}, index=n) for n in range(calls)]
-    model.script(Answer(sums, finish="tool_calls"), "Done.")
+@pytest.mark.parametrize("count", [25, 60, 200])
+def test_one_reply_of_very_many_calls_keeps_its_last_results(build, model, count):
+    sums = [("calculator", {"expression": f"{n}+7000"}) for n in range(count)]
+    model.script(calls(*sums), "Done.")
     thread = Thread(build(CHAT_AGENT_CONTEXT_TOKENS=1000))
     assert thread.send("the question").text == "Done."
     assert sent(model) <= 1000
-    assert model.last[-1]["content"] == str(7000 + calls - 1)
+    assert model.last[-1]["content"] == str(7000 + count - 1)
     assert "earliest tool calls are left out" in model.last[1]["content"]
-    assert len(thread.messages) == calls + 3
+    assert len(thread.messages) == count + 3
 
 
 @pytest.mark.parametrize(

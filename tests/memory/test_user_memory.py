@@ -5,7 +5,7 @@ from chat_agent.faults import ModelError
 from chat_agent.memory.facts import MOST_FACTS
 from tests.support import strict
 from tests.support.agent import Thread
-from tests.support.provider import Answer, Refusal, call, call_delta
+from tests.support.provider import Refusal, call, calls
 
 
 @pytest.fixture
@@ -110,8 +110,7 @@ def test_a_fact_is_always_in_the_prompt_and_a_correction_replaces_it(graph, mode
 
 
 def test_the_list_is_capped_even_for_parallel_calls(graph, model):
-    deltas = [call_delta("remember", {"topic": f"t{n}", "fact": "x"}, index=n) for n in range(35)]
-    model.script(Answer(deltas, finish="tool_calls"))
+    model.script(calls(*(("remember", {"topic": f"t{n}", "fact": "x"}) for n in range(35))))
     Thread(graph, streamed=True).send("note these")
     assert model.last[0]["content"].count("\n- t") == MOST_FACTS
     assert "forget one first" in model.last_prompt

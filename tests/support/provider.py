@@ -52,7 +52,7 @@ def calls(*wanted):
 
 
 def call(name, **arguments):
-    return Answer([call_delta(name, arguments)], finish="tool_calls")
+    return calls((name, arguments))
 
 
 def echo(body):
