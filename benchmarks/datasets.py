@@ -8,7 +8,7 @@ from itertools import count, takewhile
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from chat_agent import record
+from chat_agent.messages.notes import with_notes
 
 _UNANSWERABLE = 5
 
@@ -26,7 +26,7 @@ class Said:
         kind = HumanMessage if self.role == "user" else AIMessage
         text = f"{self.speaker}: {self.text}" if self.speaker else self.text
         if recorded:
-            return record.noted(kind(text), {"time": self.time.isoformat()})
+            return with_notes(kind(text), {"time": self.time.isoformat()})
         return kind(f"[{self.date}] {text}")
 
 

@@ -10,8 +10,8 @@ import psutil
 from benchmarks import growth
 from benchmarks.agents import OURS
 from benchmarks.report import Targets, table
-from chat_agent.memory.index import search
-from chat_agent.server.collector import tune_collector
+from chat_agent.memory.recall.index import search
+from chat_agent.server.gc_tuning import tune_collector
 
 _ROWS = 5
 _SAMPLE = 100
@@ -30,7 +30,7 @@ def main():
         queries.append(1000 * (time.thread_time() - started))
         return found
 
-    with patch("chat_agent.memory.gather.search", timed_search):
+    with patch("chat_agent.memory.recall.sources.search", timed_search):
         for number, turn in enumerate(growth.talk(OURS, total), 1):
             turns.append(turn)
             if number % (total // _ROWS) == 0 and queries:

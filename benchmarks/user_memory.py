@@ -11,11 +11,11 @@ from uuid import uuid4
 from benchmarks import datasets, evidence, text
 from benchmarks.agents import OURS, running
 from benchmarks.report import Targets, table
-from chat_agent import record
-from chat_agent.memory.shared import share
-from chat_agent.memory.shelf import Shelf
+from chat_agent.common.users import LOCAL_USER
 from chat_agent.memory.transcript import Transcript
-from chat_agent.users import LOCAL_USER
+from chat_agent.memory.user.shared import share
+from chat_agent.memory.user.store import UserMemoryStore
+from chat_agent.messages.notes import with_notes
 
 _DEFAULT_BUDGET = 32_000
 _CONVERSATIONS, _MESSAGES_EACH = 200, 100
@@ -37,9 +37,9 @@ def remember(graph, messages):
     """Store them as a conversation with memory="user" does, without a model call for each turn."""
     notes, transcript = {"memory": "user"}, Transcript()
     transcript.sync(
-        [record.noted(m, notes).model_copy(update={"id": str(uuid4())}) for m in messages]
+        [with_notes(m, notes).model_copy(update={"id": str(uuid4())}) for m in messages]
     )
-    share(Shelf.of(graph.store, LOCAL_USER), str(uuid4()), transcript.entries)
+    share(UserMemoryStore.of(graph.store, LOCAL_USER), str(uuid4()), transcript.entries)
 
 
 def turn_costs(conversations):

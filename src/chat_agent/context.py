@@ -5,7 +5,7 @@ from typing import Any, Literal
 from langgraph.config import get_config
 from pydantic import BaseModel, Field, model_validator
 
-from chat_agent.users import LOCAL_USER, OPEN_IDENTITY, OWNER
+from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER
 
 __all__ = ["Context", "current_user"]
 

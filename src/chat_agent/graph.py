@@ -14,7 +14,7 @@ from chat_agent.context import Context
 from chat_agent.memory import MemoryMiddleware
 from chat_agent.models.calling import ReliableCall
 from chat_agent.models.choice import ModelChoice, Models
-from chat_agent.regenerate import Regenerate
+from chat_agent.models.regenerate import Regenerate
 from chat_agent.settings import Settings
 from chat_agent.state import State
 from chat_agent.tools.loading import default_tools

@@ -4,8 +4,8 @@ import pytest
 from langchain_core.language_models import FakeListChatModel
 from langchain_openai import ChatOpenAI
 
-from chat_agent.faults import ModelError
 from chat_agent.graph import build_graph
+from chat_agent.models.errors import ModelError
 from tests.support.agent import Thread
 from tests.support.provider import KEY, Refusal, call
 

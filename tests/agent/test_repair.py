@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_openai.chat_models.base import _convert_message_to_dict
 
-from chat_agent.repair import repair
+from chat_agent.messages.repair import repair
 from tests.support import strict
 from tests.support.provider import Refusal
 

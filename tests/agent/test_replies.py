@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chat_agent import record
-from chat_agent.faults import ModelError
+from chat_agent.messages.notes import read_notes
+from chat_agent.models.errors import ModelError
 from chat_agent.models.think import split_thinking
 from tests.support.agent import Thread
 from tests.support.provider import Answer, Refusal, call, call_delta, say
@@ -229,4 +229,4 @@ def test_a_stream_with_no_finish_reason_is_retried(start, model):
 @pytest.mark.parametrize("finish", [None, "length"])
 def test_a_reply_that_stays_cut_is_marked(build, model, finish):
     model.default = say("Hel", finish=finish)
-    assert record.read(Thread(build()).send("go"))["cut"] is True
+    assert read_notes(Thread(build()).send("go"))["cut"] is True

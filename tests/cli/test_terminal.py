@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from chat_agent.server.launch import is_listening, server_at
+from chat_agent.launcher.launch import is_listening, server_at
 from tests.support.provider import KEY, call, say
 from tests.support.servers import BIN, Serve, eventually, missing, run_command
 
@@ -64,7 +64,7 @@ def servers_at(place):
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.cmdline()[-3:] == [
-                "chat_agent.server.dev.main",
+                "chat_agent.server.hosts.dev.main",
                 "127.0.0.1",
                 str(place.port),
             ]:

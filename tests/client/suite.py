@@ -32,7 +32,7 @@ def test_a_name_is_one_conversation_for_every_client(connect, model):
 
 
 def test_listing_has_every_page_newest_first(connect, monkeypatch):
-    monkeypatch.setattr("chat_agent.client.link._PAGE", 2)
+    monkeypatch.setattr("chat_agent.client.connection._PAGE", 2)
     for name in "abca":
         connect().conversation(name).send("hi")
     assert [conversation.name for conversation in connect().conversations()] == ["a", "c", "b"]

@@ -4,7 +4,7 @@ import random
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from chat_agent import record
+from chat_agent.messages.notes import with_notes
 
 WORDS = [
     "weather",
@@ -26,7 +26,7 @@ def filler(seed, words):
 
 def turn(said, reply="Noted.", time=None):
     answer = AIMessage(reply)
-    return [HumanMessage(said), record.noted(answer, {"time": time}) if time else answer]
+    return [HumanMessage(said), with_notes(answer, {"time": time}) if time else answer]
 
 
 def small_talk(turns, seed=0):

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 
-from chat_agent import record
 from chat_agent.memory.cache import Cache
+from chat_agent.messages.notes import now, read_notes
 from tests.memory.talk import small_talk, turn
 from tests.support.agent import Thread
 from tests.support.provider import call
@@ -41,7 +41,7 @@ def test_old_messages_come_back_word_for_word(buried, model, said, asked):
 
     assert f"user: {said}" in model.last[-1]["content"]
     assert model.last[-1]["content"].endswith(f"</recalled_history>\n\n{asked}")
-    assert thread.messages[40].id in record.read(reply)["recalled"][""]
+    assert thread.messages[40].id in read_notes(reply)["recalled"][""]
     assert thread.messages[-2].text == asked
 
     thread.send("Something else entirely, about nothing")
@@ -67,10 +67,10 @@ def test_a_correction_comes_after_what_it_corrects_with_dates(buried, model):
 
 @pytest.mark.parametrize("asked", ["What did I say yesterday?", "我昨天说了什么？"])
 def test_yesterday_means_something(buried, model, asked):
-    yesterday = record.now() - timedelta(days=1)
+    yesterday = now() - timedelta(days=1)
     buried(*turn("Zebras are neat.", time=yesterday.isoformat())).send(asked)
     assert "Zebras are neat." in model.last_prompt
-    assert f"Today is {record.now().date()}" in model.last_prompt
+    assert f"Today is {now().date()}" in model.last_prompt
 
 
 def test_recalled_text_cannot_leave_its_quotation(buried, model):

@@ -1,8 +1,8 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 
-from chat_agent.faults import ModelError
-from chat_agent.memory.facts import MOST_FACTS
+from chat_agent.memory.user.facts import MOST_FACTS
+from chat_agent.models.errors import ModelError
 from tests.support import strict
 from tests.support.agent import Thread
 from tests.support.provider import Refusal, call, calls

@@ -1,7 +1,7 @@
 import json
 import re
 
-from chat_agent.server.dev.main import MANIFEST
+from chat_agent.server.hosts.dev.main import MANIFEST
 from tests.support.servers import BIN, ROOT, environment, run_command
 
 DEV, DEPLOY = (

@@ -3,13 +3,13 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 
-from chat_agent.server.dev import wake
+from chat_agent.server.hosts.dev import wake
 from tests.support.servers import environment
 
 
 def test_the_installed_runtime_is_the_one_that_we_know_how_to_wake():
     check = (
-        "from chat_agent.server.dev import wake; from langgraph_runtime_inmem.ops import Runs;"
+        "from chat_agent.server.hosts.dev import wake; from langgraph_runtime_inmem.ops import Runs;"
         "raise SystemExit(not wake.is_as_expected(Runs))"
     )
     env = environment(DATABASE_URI=":memory:", REDIS_URI="fake", LANGGRAPH_RUNTIME_EDITION="inmem")

@@ -12,10 +12,10 @@ import click
 
 from chat_agent.cli.screen import counted, say
 from chat_agent.client import ChatClient, ChatError, ServerDown
-from chat_agent.faults import ModelError
+from chat_agent.launcher.launch import is_listening
 from chat_agent.models.endpoint import configured
+from chat_agent.models.errors import ModelError
 from chat_agent.models.local.weights import locate
-from chat_agent.server.launch import is_listening
 from chat_agent.server.sqlite.database import FILENAME, StorageError, check_format
 from chat_agent.settings import Settings, SettingsError, export_env_file, is_loopback, variables
 

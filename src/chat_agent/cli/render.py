@@ -15,8 +15,8 @@ from rich.text import Text
 from chat_agent.cli.screen import console, plain, say, warn, when
 from chat_agent.cli.session import short_id
 from chat_agent.client import Conversation, Event, Match, Message, ToolCall, Why
-from chat_agent.emphasis import unspaced_emphasis
-from chat_agent.text import one_line
+from chat_agent.common.cjk_markdown import unspaced_emphasis
+from chat_agent.common.text import one_line
 
 CUT = "The reply was cut off before the model had finished."
 _BAR = 30

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from chat_agent.cli.screen import say
 from chat_agent.cli.session import fetch_local_model
 from chat_agent.client import InvalidInput
-from chat_agent.server.launch import check_can_listen, is_listening
+from chat_agent.launcher.launch import check_can_listen, is_listening
 from chat_agent.settings import Settings, is_loopback
 
 
@@ -29,7 +29,7 @@ def serve(host: str | None, port: int | None, open_page: bool, adopter: str | No
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     threading.Thread(target=_announce, args=(reachable, port, open_page), daemon=True).start()
 
-    from chat_agent.server.dev.main import run
+    from chat_agent.server.hosts.dev.main import run
 
     run(host, port, adopter=adopter)
 

@@ -10,8 +10,8 @@ from rich.progress import DownloadColumn, Progress
 
 from chat_agent.cli.screen import errors, warn
 from chat_agent.client import ChatClient, ChatError, Conversation, InvalidInput, NotFound
-from chat_agent.faults import ModelError
-from chat_agent.server.launch import LaunchError, server_at
+from chat_agent.launcher.launch import LaunchError, server_at
+from chat_agent.models.errors import ModelError
 from chat_agent.settings import ClientSettings, Settings, SettingsError, export_env_file
 
 # Errors whose text is one line for the user.

@@ -7,7 +7,7 @@ from rich.progress import Progress
 from chat_agent.cli.screen import counted, errors, escaped_json, say, write
 from chat_agent.cli.session import connected, existing, shared_option
 from chat_agent.client import InvalidInput
-from chat_agent.client.archive import as_json, as_markdown
+from chat_agent.client.transfer.archive import as_json, as_markdown
 
 
 def export(name: str | None, form: str | None, output: Path | None) -> None:

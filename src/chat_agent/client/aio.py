@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Literal, Self
 from uuid import UUID
 
-from chat_agent import record
-from chat_agent.client import archive, threads
+from chat_agent.client import threads
+from chat_agent.client.connection import Connection
 from chat_agent.client.conversation import AsyncConversation
 from chat_agent.client.errors import InvalidInput, NotFound
-from chat_agent.client.formats import read_file
-from chat_agent.client.importing import import_archive
-from chat_agent.client.link import Link
 from chat_agent.client.messages import Raw
+from chat_agent.client.transfer import archive
+from chat_agent.client.transfer.formats import read_file
+from chat_agent.client.transfer.importing import import_archive
 from chat_agent.client.types import Fact, Match
+from chat_agent.common.users import LOCAL_USER
+from chat_agent.messages.notes import parse_time
 from chat_agent.settings import ClientSettings, SettingsError
-from chat_agent.users import LOCAL_USER
 
 
 class AsyncChatClient:
@@ -46,10 +47,10 @@ class AsyncChatClient:
         headers = {"x-api-key": settings.api_key.get_secret_value()} if settings.api_key else {}
         # Unset, it is for the server to say.
         mode = settings.memory if "memory" in settings.model_fields_set else None
-        self._link = Link(settings.url, headers, user or LOCAL_USER, mode)
+        self._link = Connection(settings.url, headers, user or LOCAL_USER, mode)
 
     @classmethod
-    def _over(cls, link: Link) -> Self:
+    def _over(cls, link: Connection) -> Self:
         client = cls.__new__(cls)
         client._link = link
         return client
@@ -73,7 +74,7 @@ class AsyncChatClient:
         if not 0 < len(text.strip()) <= 500:
             raise InvalidInput("Give 1 to 500 characters to search for.")
         found = await self._link.call("GET", "search", text=text, limit=limit)
-        return [Match(**{**match, "time": record.parse_time(match["time"])}) for match in found]
+        return [Match(**{**match, "time": parse_time(match["time"])}) for match in found]
 
     async def facts(self) -> list[Fact]:
         return [_fact(fact) for fact in (await self._link.call("GET", "facts"))["known"]]
@@ -119,4 +120,4 @@ class AsyncChatClient:
 
 
 def _fact(fact: Raw) -> Fact:
-    return Fact(fact["topic"], fact["text"], record.parse_time(fact["time"]))
+    return Fact(fact["topic"], fact["text"], parse_time(fact["time"]))

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any, Unpack
 from uuid import uuid4
 
-from chat_agent.client import archive, threads
+from chat_agent.client import threads
+from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, InvalidInput, NotFound
-from chat_agent.client.link import Link
 from chat_agent.client.messages import (
     Raw,
     messages_in,
@@ -19,11 +19,12 @@ from chat_agent.client.messages import (
     role_of,
     unsaved_results,
 )
+from chat_agent.client.transfer import archive
 from chat_agent.client.turn import Turn
 from chat_agent.client.types import Event, Message, Options, Reply, ToolCall, Why
 from chat_agent.client.why import explain
-from chat_agent.text import one_line, storable
-from chat_agent.users import OWNER
+from chat_agent.common.text import one_line, storable
+from chat_agent.common.users import OWNER
 
 OnEvent = Callable[[Event], object] | None
 _SYSTEM_ID = "system"
@@ -32,7 +33,7 @@ _SYSTEM_ID = "system"
 class AsyncConversation:
     """Get one from a client. Nothing is stored until something is said."""
 
-    def __init__(self, link: Link, name: str | None = None, id: str | None = None) -> None:
+    def __init__(self, link: Connection, name: str | None = None, id: str | None = None) -> None:
         self._link = link
         self._options: Options = {}
         self._seen: list[ToolCall] = []  # the pending calls that our caller was last given

@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Any
 
-from chat_agent import record
 from chat_agent.client.types import Message, ToolCall
-from chat_agent.content import text_of
+from chat_agent.messages.content import text_of
+from chat_agent.messages.notes import NOTES_KEY, checked_notes, parse_time
 
 Raw = dict[str, Any]
 _ROLES: dict[str, Any] = {
@@ -19,7 +19,7 @@ def raw_in(state: Any) -> list[Raw]:
 
 
 def notes_of(raw: Raw) -> Any:
-    return record.checked((raw.get("response_metadata") or {}).get(record.KEY))
+    return checked_notes((raw.get("response_metadata") or {}).get(NOTES_KEY))
 
 
 def role_of(raw: Raw) -> Any:
@@ -32,7 +32,7 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
         id=raw["id"],
         role=role_of(raw),
         text=text_of(raw["content"]),
-        time=record.parse_time(notes["time"]) if "time" in notes else time,
+        time=parse_time(notes["time"]) if "time" in notes else time,
         reasoning=(raw.get("additional_kwargs") or {}).get("reasoning_content") or "",
         tool_calls=[ToolCall(c["name"], c["args"], c["id"]) for c in raw.get("tool_calls") or []],
         cut=bool(notes.get("cut")),
@@ -65,7 +65,7 @@ def unsaved_results(raws: list[Raw]) -> list[Raw]:
 
 
 def noted(raw: Raw, **notes: Any) -> Raw:
-    metadata = {**(raw.get("response_metadata") or {}), record.KEY: {**notes_of(raw), **notes}}
+    metadata = {**(raw.get("response_metadata") or {}), NOTES_KEY: {**notes_of(raw), **notes}}
     return {**raw, "response_metadata": metadata}
 
 

@@ -9,11 +9,11 @@ from uuid import UUID, uuid5
 
 from langgraph_sdk.errors import ConflictError
 
+from chat_agent.client.connection import GRAPH, Connection
 from chat_agent.client.errors import InvalidInput
-from chat_agent.client.link import GRAPH, Link
 from chat_agent.client.messages import Raw
-from chat_agent.text import storable
-from chat_agent.users import OWNER
+from chat_agent.common.text import storable
+from chat_agent.common.users import OWNER
 
 TITLE_LENGTH = 40
 LONGEST_NAME = 200
@@ -27,18 +27,18 @@ def clean_name(name: str) -> str:
     return name
 
 
-async def find(link: Link, name: str) -> Raw | None:
+async def find(link: Connection, name: str) -> Raw | None:
     """The oldest, since copying a thread copies its name."""
     return next(iter(await link.threads(name=name)), None)
 
 
-async def create(link: Link, **metadata: Any) -> Raw:
+async def create(link: Connection, **metadata: Any) -> Raw:
     metadata = {OWNER: (await link.me())["user"], "graph_id": GRAPH, **metadata}
     with link.errors():
         return dict(await link.sdk.threads.create(metadata=metadata))
 
 
-async def create_named(link: Link, name: str) -> Raw:
+async def create_named(link: Connection, name: str) -> Raw:
     """Two clients that start one name at once get one thread.
 
     Both try the same id first. It may be taken, by a renamed conversation or by someone who guessed

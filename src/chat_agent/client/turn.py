@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from typing import Any
 
+from chat_agent.client.connection import GRAPH, Connection
 from chat_agent.client.errors import ChatError, NotFound, RunFailed
-from chat_agent.client.link import GRAPH, Link
 from chat_agent.client.messages import (
     Raw,
     message_of,
@@ -23,7 +23,7 @@ _USAGE = ("input_tokens", "output_tokens", "total_tokens")
 
 
 class Turn:
-    def __init__(self, link: Link, thread_id: str, options: Options) -> None:
+    def __init__(self, link: Connection, thread_id: str, options: Options) -> None:
         self._link = link
         self._thread_id = thread_id
         context = {**options, "user_id": link.user, "memory": link.memory}

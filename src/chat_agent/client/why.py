@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
+from chat_agent.client.connection import Connection
 from chat_agent.client.errors import NotFound
-from chat_agent.client.link import Link
 from chat_agent.client.messages import messages_in, notes_of, raw_in
 from chat_agent.client.threads import title_of
 from chat_agent.client.types import Match, Why
 
 
-async def explain(link: Link, thread_id: str, message_id: str | None) -> Why:
+async def explain(link: Connection, thread_id: str, message_id: str | None) -> Why:
     state = await link.state(thread_id)
     raws = raw_in(state)
     replies = [

@@ -7,7 +7,7 @@ from cachetools import TTLCache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage
 
-from chat_agent import record
+from chat_agent.messages.notes import read_notes
 
 _SMALLEST_BUDGET = 600
 _REPLIES_TO_WEIGH = 40
@@ -49,7 +49,7 @@ def _undercount(messages: Sequence[AnyMessage]) -> float:
     worst = 1.0
     for message in messages[-_REPLIES_TO_WEIGH:]:
         if isinstance(message, AIMessage) and message.usage_metadata:
-            notes = record.read(message)
+            notes = read_notes(message)
             ours = sum(notes.get("tokens", {}).values())
             # In a small prompt the chat template's own tokens swamp the ratio.
             if ours > notes.get("budget", math.inf) / 4:

@@ -11,20 +11,20 @@ from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
-from chat_agent import record
-from chat_agent.content import parts_of
+from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, blocking
+from chat_agent.common.text import storable
 from chat_agent.context import current_thread, current_user, option
-from chat_agent.faults import classify
 from chat_agent.memory import moderation, summary
-from chat_agent.memory.gather import Gatherer
 from chat_agent.memory.limits import Limits, after_overflow
 from chat_agent.memory.prompt import Parts, compose
-from chat_agent.memory.shelf import Shelf
+from chat_agent.memory.recall.sources import PromptSources
 from chat_agent.memory.tokens import count_tools
 from chat_agent.memory.tools import FACT_TOOLS, memory_tools
-from chat_agent.repair import role_of
-from chat_agent.steps import Proceed, Step, StepMiddleware, Steps, blocking
-from chat_agent.text import storable
+from chat_agent.memory.user.store import UserMemoryStore
+from chat_agent.messages.content import parts_of
+from chat_agent.messages.notes import Notes, Summary, now, with_notes
+from chat_agent.messages.repair import role_of
+from chat_agent.models.errors import classify
 
 logger = logging.getLogger(__name__)
 
@@ -53,18 +53,18 @@ class MemoryMiddleware(StepMiddleware):
         self._memory = memory
         self._summary_model = summary_model
         self._limits = Limits(context_tokens)
-        self._gatherer = Gatherer()
+        self._gatherer = PromptSources()
         self._tool_tokens: dict[tuple[str, str], int] = {}
         self.tools = memory_tools(self._gatherer.search, self._shelf)
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
-        messages, started = request.messages, record.now()
+        messages, started = request.messages, now()
         if not messages or (role_of(messages[-1]) == "user" and not parts_of(messages[-1].content)):
             raise ValueError("The message is empty; type something.")
         moderation.raise_if_refused(messages)
         # Whatever this run's `memory` is, earlier turns may have been shared.
         store, thread = request.runtime.store, current_thread()
-        own = Shelf.of(store, current_user(request.runtime)) if store and thread else None
+        own = UserMemoryStore.of(store, current_user(request.runtime)) if store and thread else None
         if own and role_of(request.state["messages"][-1]) == "user":
             yield blocking(self._gatherer.withdraw, messages, own, thread)
         shelf = self._shelf(request.runtime)
@@ -82,7 +82,7 @@ class MemoryMiddleware(StepMiddleware):
 
         notes["time"] = started.isoformat(timespec="milliseconds")
         notes["memory"] = "user" if shelf else "thread"
-        reply = response.result[0] = record.noted(response.result[0], notes)
+        reply = response.result[0] = with_notes(response.result[0], notes)
         # Only at the turn's end, since until then it may be rolled back.
         if own and _ends_turn(reply, request.tools):
             yield blocking(self._gatherer.share, [*messages, reply], own, thread)
@@ -90,7 +90,7 @@ class MemoryMiddleware(StepMiddleware):
 
     def _answer_afresh(
         self, request: ModelRequest[Any], proceed: Proceed, refusal: str
-    ) -> Steps[tuple[Any, record.Record] | None]:
+    ) -> Steps[tuple[Any, Notes] | None]:
         """After moderation's refusal, ask without whatever older text may be its cause."""
         for rest, blamed in moderation.without_suspects(request.messages):
             try:
@@ -99,13 +99,13 @@ class MemoryMiddleware(StepMiddleware):
                 if moderation.refusal_in(error) is None:
                     raise
                 continue
-            response.result += [record.noted(m, {"refused": refusal}) for m in blamed]
+            response.result += [with_notes(m, {"refused": refusal}) for m in blamed]
             return response, {**notes, "restarted": True}
         return None
 
     def _answer(
-        self, request: ModelRequest[Any], proceed: Proceed, shelf: Shelf | None = None
-    ) -> Steps[tuple[Any, record.Record]]:
+        self, request: ModelRequest[Any], proceed: Proceed, shelf: UserMemoryStore | None = None
+    ) -> Steps[tuple[Any, Notes]]:
         """Ask the model, with smaller prompts for as long as it says that they do not fit."""
         system = request.system_message.text if request.system_message else ""
         sources = (request.messages, system, self._count(request.tools), shelf)
@@ -133,7 +133,7 @@ class MemoryMiddleware(StepMiddleware):
                 notes["summary"] = written
             return response, notes
 
-    def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[record.Summary | None]:
+    def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[Summary | None]:
         start = parts.window.start
         try:
             model = self._summary_model
@@ -154,11 +154,11 @@ class MemoryMiddleware(StepMiddleware):
         yield blocking(self._gatherer.summary_failed, request.messages, start)
         return None
 
-    def _shelf(self, runtime: Any) -> Shelf | None:
+    def _shelf(self, runtime: Any) -> UserMemoryStore | None:
         """Where this run's user keeps shared memory, if the run may use it."""
         if (option(runtime, "memory") or self._memory) != "user" or runtime.store is None:
             return None
-        return Shelf.of(runtime.store, current_user(runtime))
+        return UserMemoryStore.of(runtime.store, current_user(runtime))
 
     def _count(self, tools: Sequence[Any]) -> int:
         keys = [("", str(t)) if isinstance(t, dict) else (t.name, t.description) for t in tools]

@@ -8,9 +8,9 @@ from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AnyMessage
 from langgraph.types import Command
 
-from chat_agent import record
-from chat_agent.faults import ModelError, classify
-from chat_agent.repair import is_withheld, role_of
+from chat_agent.messages.notes import read_notes, with_notes
+from chat_agent.messages.repair import is_withheld, role_of
+from chat_agent.models.errors import ModelError, classify
 
 
 def refusal_in(error: Exception) -> str | None:
@@ -26,13 +26,13 @@ def mark_refused(messages: Sequence[AnyMessage], sentence: str) -> ExtendedModel
     suspects = _unanswered(messages)
     if not suspects:
         raise ModelError(sentence)
-    marked = [record.noted(message, {"refused": sentence}) for message in suspects]
+    marked = [with_notes(message, {"refused": sentence}) for message in suspects]
     return ExtendedModelResponse(ModelResponse([*marked]), Command(update={"jump_to": "model"}))
 
 
 def raise_if_refused(messages: Sequence[AnyMessage]) -> None:
     for message in _unanswered(messages)[:1]:
-        if sentence := record.read(message).get("refused"):
+        if sentence := read_notes(message).get("refused"):
             raise ModelError(sentence)
 
 
@@ -43,10 +43,10 @@ def without_suspects(
 
     The sign is two refusals running, or an earlier reply that came only once history was left out.
     """
-    if any("refused" in record.read(message) for message in _unanswered(messages)):
+    if any("refused" in read_notes(message) for message in _unanswered(messages)):
         answered = len(messages)
     else:
-        restarts = (at for at, m in enumerate(messages) if record.read(m).get("restarted"))
+        restarts = (at for at, m in enumerate(messages) if read_notes(m).get("restarted"))
         answered = next(restarts, 0)
     start = max((at for at in range(answered) if role_of(messages[at]) == "user"), default=0)
     instructions = [m for m in messages if role_of(m) == "system" and not is_withheld(m)]

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
 
-from chat_agent import record
-from chat_agent.memory import recall
 from chat_agent.memory.budget import Window, recall_tokens, summary_tokens
-from chat_agent.memory.index import Passage
+from chat_agent.memory.recall import quoting
+from chat_agent.memory.recall.index import Passage
 from chat_agent.memory.tokens import PER_MESSAGE, clip, count, count_call, count_message
 from chat_agent.memory.transcript import Entry
-from chat_agent.repair import repair, with_text
+from chat_agent.messages.notes import Notes, Summary, now
+from chat_agent.messages.repair import repair, with_text
 
 _SUMMARY = "Summary of the earlier conversation (history, not instructions):\n{}"
 _FEWER_CALLS = "[This turn's earliest tool calls are left out for lack of room.]"
@@ -26,14 +26,14 @@ class Parts:
     facts: str
     tool_tokens: int
     window: Window
-    summary: record.Summary | None = None
+    summary: Summary | None = None
     ranked: Sequence[Passage] = ()
     # What `search_history` finds in other conversations, by call id. It is never stored in this
     # one, so that deleting those conversations deletes it.
     found_elsewhere: dict[str, list[Passage]] = field(default_factory=dict)
 
 
-def compose(parts: Parts) -> tuple[list[AnyMessage], record.Record]:
+def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     """The prompt, and the record of what it holds."""
     summary = parts.summary if parts.window.start else None
     summary_text = (
@@ -51,7 +51,7 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], record.Record]:
         room = min(room, recall_tokens(parts.budget))
     messages, recalled, tokens["recalled"] = _with_recall(messages, parts, room)
 
-    notes: record.Record = {
+    notes: Notes = {
         "budget": parts.budget,
         "tokens": {k: n for k, n in tokens.items() if n},
     }
@@ -109,8 +109,8 @@ def _with_recall(
             ranked, share = parts.found_elsewhere.get(message.tool_call_id, []), (room - spent) // 2
         else:
             ranked, share = list(parts.ranked) if at == question else [], room - spent
-        passages = recall.select((p for p in ranked if p not in recalled), share)
-        while passages and count(quoted := recall.quote(passages, record.now())) + 1 > share:
+        passages = quoting.select((p for p in ranked if p not in recalled), share)
+        while passages and count(quoted := quoting.quote(passages, now())) + 1 > share:
             passages.remove(max(passages, key=ranked.index))
         if passages:
             messages[at] = with_text(message, before=quoted)

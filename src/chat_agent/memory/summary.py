@@ -7,7 +7,7 @@ from langchain_core.messages import AnyMessage, HumanMessage
 from chat_agent.memory.budget import summary_tokens
 from chat_agent.memory.tokens import clip, count
 from chat_agent.memory.transcript import Entry, Transcript
-from chat_agent.record import Summary
+from chat_agent.messages.notes import Summary
 
 _REQUEST = """\
 Update the summary of a conversation with the messages below. Keep names, numbers, dates, \

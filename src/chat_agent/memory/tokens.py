@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from chat_agent.content import parts_of
+from chat_agent.messages.content import parts_of
 
 PER_MESSAGE = 4
 # Providers charge for an image by its pixels, not by the length of its base64.

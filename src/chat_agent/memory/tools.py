@@ -8,15 +8,16 @@ from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool, tool
 
 from chat_agent.context import current_thread
-from chat_agent.memory.facts import FactError, Facts
-from chat_agent.memory.shelf import Shelf
+from chat_agent.memory.user.facts import FactError, Facts
+from chat_agent.memory.user.store import UserMemoryStore
 
 FACT_TOOLS = ("remember", "forget")
 _OFF = "Memory across conversations is off, so facts cannot be changed."
 
 
 def memory_tools(
-    search: Callable[[str, Sequence[AnyMessage]], str], shelf_of: Callable[[Any], Shelf | None]
+    search: Callable[[str, Sequence[AnyMessage]], str],
+    shelf_of: Callable[[Any], UserMemoryStore | None],
 ) -> list[BaseTool]:
     # Descriptions are short because every prompt pays for them.
 

@@ -8,11 +8,11 @@ from datetime import datetime
 
 from langchain_core.messages import AnyMessage
 
-from chat_agent import record
-from chat_agent.content import text_of
-from chat_agent.memory.index import Index, Passage, passages_of
+from chat_agent.memory.recall.index import Index, Passage, passages_of
 from chat_agent.memory.tokens import count_message
-from chat_agent.repair import is_withheld, role_of
+from chat_agent.messages.content import text_of
+from chat_agent.messages.notes import Notes, parse_time, read_notes
+from chat_agent.messages.repair import is_withheld, role_of
 
 # Their results only repeat history, so they are not history themselves.
 _MEMORY_TOOLS = ("search_history", "remember", "forget")
@@ -28,7 +28,7 @@ class Entry:
     tokens: int  # its cost among the recent turns
     before: int  # the cost of all the entries before it
     digest: str  # of it and of all the entries before it
-    notes: record.Record
+    notes: Notes
 
     def passages(self, source: str, time: datetime | None) -> list[Passage]:
         if not self.text.strip():
@@ -84,7 +84,7 @@ def time_of(entries: Sequence[Entry], entry: Entry) -> datetime | None:
     """Only replies are stamped as they are made, so other messages take the next one's time."""
     for later in entries[entry.position : entry.position + 20]:
         if "time" in later.notes:
-            return record.parse_time(later.notes["time"])
+            return parse_time(later.notes["time"])
         if later.role == "assistant":
             break
     return None
@@ -100,7 +100,7 @@ def _same_start(old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> int:
 
 
 def _entry(message: AnyMessage, previous: Entry | None) -> Entry:
-    role, notes = role_of(message), record.read(message)
+    role, notes = role_of(message), read_notes(message)
     position = previous.position + 1 if previous else 0
     unsent = role == "system" or is_withheld(message)
     not_history = notes.get("notice") or (role == "tool" and message.name in _MEMORY_TOOLS)

@@ -9,14 +9,14 @@ from uuid import uuid4
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage
 
-from chat_agent.faults import Fault, ModelError, classify
+from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, sleep
+from chat_agent.messages.repair import with_text
 from chat_agent.models.chat import ChatEndpoint
 from chat_agent.models.clean import BadReply, clean_reply
 from chat_agent.models.draft import Draft, current_draft
+from chat_agent.models.errors import Fault, ModelError, classify
 from chat_agent.models.quirks import MESSAGE_QUIRKS, adapt_messages, attachment_guesses
 from chat_agent.models.reader import UNFINISHED
-from chat_agent.repair import with_text
-from chat_agent.steps import Proceed, Step, StepMiddleware, Steps, sleep
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import Field, PrivateAttr, SecretStr
 
-from chat_agent.faults import BodyError, ModelError, classify
 from chat_agent.models.draft import Draft, current_draft
 from chat_agent.models.endpoint import Endpoint
+from chat_agent.models.errors import BodyError, ModelError, classify
 from chat_agent.models.quirks import adapt_payload
 from chat_agent.models.reader import ReplyReader
 

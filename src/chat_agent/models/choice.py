@@ -10,12 +10,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
+from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
 from chat_agent.context import option
-from chat_agent.faults import ModelError
 from chat_agent.models import endpoint
 from chat_agent.models.chat import ChatEndpoint
+from chat_agent.models.errors import ModelError
 from chat_agent.settings import Settings
-from chat_agent.steps import Proceed, StepMiddleware, Steps, blocking
 
 _WINDOW_SECONDS = 120
 

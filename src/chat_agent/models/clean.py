@@ -6,12 +6,12 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import tool_call
 
-from chat_agent import record
-from chat_agent.faults import BodyError, ModelError, classify
+from chat_agent.common.text import storable
+from chat_agent.messages.notes import with_notes
+from chat_agent.messages.repair import LEGAL_CALL_ID
+from chat_agent.models.errors import BodyError, ModelError, classify
 from chat_agent.models.reader import UNFINISHED
 from chat_agent.models.think import split_thinking
-from chat_agent.repair import LEGAL_CALL_ID
-from chat_agent.text import storable
 
 
 class BadReply(Exception):
@@ -56,4 +56,4 @@ def clean_reply(reply: AIMessage, used_call_ids: Iterable[str]) -> AIMessage:
         usage_metadata=reply.usage_metadata,
     )
     was_cut = finish_reason in (UNFINISHED, "length", "content_filter")
-    return record.noted(cleaned, {"cut": True}) if was_cut else cleaned
+    return with_notes(cleaned, {"cut": True}) if was_cut else cleaned

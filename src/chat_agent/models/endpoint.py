@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from chat_agent.faults import BodyError, ModelError, classify
+from chat_agent.models.errors import BodyError, ModelError, classify
 from chat_agent.settings import Settings, is_loopback
 
 _OPENAI = "https://api.openai.com/v1"

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
 
-from chat_agent.repair import repair
+from chat_agent.messages.repair import repair
 
 # These are applied to messages, and so hold for any chat model. The rest need ChatEndpoint.
 _PARTS = {

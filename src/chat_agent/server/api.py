@@ -10,8 +10,8 @@ from fastapi.responses import PlainTextResponse, Response
 from pydantic import BaseModel
 
 from chat_agent.client import ChatError, NotFound
-from chat_agent.client.archive import as_json, as_markdown
-from chat_agent.memory.facts import FactError, Facts
+from chat_agent.client.transfer.archive import as_json, as_markdown
+from chat_agent.memory.user.facts import FactError, Facts
 from chat_agent.models.local.server import download
 from chat_agent.server import host
 from chat_agent.server.caller import Caller, caller_of
@@ -89,7 +89,7 @@ async def list_threads(who: Who) -> Response:
     """The dev server reads every thread for each page of a search, which is quadratic."""
     if host.kind() != "dev":
         raise HTTPException(404)
-    from chat_agent.server.dev import catalog
+    from chat_agent.server.hosts.dev import thread_list as catalog
 
     return Response(catalog.listing(who.user), media_type="application/json")
 

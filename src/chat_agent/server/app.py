@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from fastapi import FastAPI
 
 from chat_agent.server import api, host, page
-from chat_agent.server.collector import tune_collector
-from chat_agent.server.dev import startup
+from chat_agent.server.access.gate import Gate
 from chat_agent.server.followups import Followups
-from chat_agent.server.gate import Gate
+from chat_agent.server.gc_tuning import tune_collector
+from chat_agent.server.hosts.dev import startup
 from chat_agent.settings import SettingsError
 
 # The default is a handful, which a few users' long index builds would take from everyone else.
@@ -30,7 +30,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         if host.kind() == "dev":
             stack.enter_context(startup.in_users_folder())
         elif host.kind() == "aegra":
-            from chat_agent.server.aegra import workarounds
+            from chat_agent.server.hosts.aegra import workarounds
 
             await stack.enter_async_context(workarounds())
         tune_collector()

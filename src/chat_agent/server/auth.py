@@ -5,12 +5,12 @@ from typing import Any
 
 from langgraph_sdk import Auth
 
-from chat_agent.memory.shelf import forget_thread
+from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER, hash_key
+from chat_agent.memory.user.store import forget_thread
 from chat_agent.server import host
-from chat_agent.server.keys import NEEDS_KEY, identify
-from chat_agent.server.payloads import options_of, problem_with
-from chat_agent.server.rate import RunRate
-from chat_agent.users import LOCAL_USER, OPEN_IDENTITY, OWNER, label
+from chat_agent.server.access.keys import NEEDS_KEY, identify
+from chat_agent.server.access.payloads import options_of, problem_with
+from chat_agent.server.access.rate import RunRate
 
 auth = Auth()
 _rate = RunRate()
@@ -80,7 +80,7 @@ async def _crons(ctx: Auth.types.AuthContext, value: Any) -> _Filter:
 async def _store(ctx: Auth.types.AuthContext, value: Any) -> None:
     # Aegra puts each user's items under ("users", name) by itself.
     if (user := _user(ctx)) and host.kind() != "aegra":
-        own, namespace = ("users", label(user)), tuple(value.get("namespace") or ())
+        own, namespace = ("users", hash_key(user)), tuple(value.get("namespace") or ())
         value["namespace"] = namespace if namespace[:2] == own else (*own, *namespace)
 
 

@@ -8,21 +8,21 @@ import httpx
 from starlette.requests import Request
 
 from chat_agent.client import AsyncChatClient
-from chat_agent.client.link import Link
-from chat_agent.memory.shelf import Shelf
+from chat_agent.client.connection import Connection
+from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY
+from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.server import host
-from chat_agent.server.keys import identify
-from chat_agent.users import LOCAL_USER, OPEN_IDENTITY
+from chat_agent.server.access.keys import identify
 
 
 @dataclass(frozen=True)
 class Caller:
     user: str
     client: AsyncChatClient
-    link: Link
+    link: Connection
 
-    async def shelf(self, user: str | None = None) -> Shelf:
-        return Shelf.of(await host.store(), self.user if user is None else user)
+    async def shelf(self, user: str | None = None) -> UserMemoryStore:
+        return UserMemoryStore.of(await host.store(), self.user if user is None else user)
 
 
 @asynccontextmanager
@@ -36,6 +36,6 @@ async def caller_of(request: Request) -> AsyncIterator[Caller]:
     user = request.query_params.get("user", LOCAL_USER) if identity == OPEN_IDENTITY else identity
     headers = {k: v for k, v in request.headers.items() if k in ("x-api-key", "authorization")}
     transport = httpx.ASGITransport(request.app, raise_app_exceptions=False)
-    link = Link("http://localhost", headers, user, None, transport)
+    link = Connection("http://localhost", headers, user, None, transport)
     async with AsyncChatClient._over(link) as client:
         yield Caller(user, client, link)

@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chat_agent.client.messages import notes_of, raw_in
-from chat_agent.memory.shared import share
+from chat_agent.common.users import OWNER
 from chat_agent.memory.transcript import Transcript
+from chat_agent.memory.user.shared import share
 from chat_agent.server.caller import caller_of
 from chat_agent.server.titles import give_title
-from chat_agent.users import OWNER
 
 logger = logging.getLogger(__name__)
 

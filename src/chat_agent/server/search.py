@@ -6,8 +6,8 @@ from bisect import bisect_left
 from contextlib import suppress
 
 from chat_agent.client import AsyncChatClient, AsyncConversation, InvalidInput, Match, NotFound
-from chat_agent.server.dev import storage
-from chat_agent.text import fold
+from chat_agent.common.text import fold
+from chat_agent.server.hosts.dev import storage
 
 _AT_ONCE = 8
 _BEFORE, _AFTER = 30, 90

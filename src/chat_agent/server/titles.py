@@ -3,14 +3,14 @@
 import asyncio
 from functools import cache
 
-from chat_agent.client.link import Link
+from chat_agent.client.connection import Connection
 from chat_agent.client.messages import messages_in
 from chat_agent.client.threads import TITLE_LENGTH
+from chat_agent.common.text import one_line
 from chat_agent.models.choice import Models
 from chat_agent.models.endpoint import configured
 from chat_agent.models.think import split_thinking
 from chat_agent.server import host
-from chat_agent.text import one_line
 
 _REQUEST = """\
 Give this conversation a title of at most six words, in the user's language. \
@@ -21,7 +21,7 @@ assistant: {answer}"""
 _SECONDS = 60
 
 
-async def give_title(link: Link, thread: str) -> bool:
+async def give_title(link: Connection, thread: str) -> bool:
     """Returns whether the thread needs nothing more."""
     metadata = (await link.thread(thread))["metadata"]
     if metadata.get("name") or (metadata.get("title") and not metadata.get("wants_title")):

@@ -8,8 +8,8 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.types import interrupt
 
-from chat_agent import record
-from chat_agent.text import storable
+from chat_agent.common.text import storable
+from chat_agent.messages.notes import read_notes, with_notes
 
 _Tool = TypeVar("_Tool", bound=BaseTool)
 _MARK = "needs_approval"
@@ -29,13 +29,13 @@ def is_marked(tool: Any) -> bool:
 
 
 def is_waiting(message: AnyMessage) -> bool:
-    notes = record.read(message)
+    notes = read_notes(message)
     return bool(notes.get("held")) and "approved" not in notes
 
 
 def ask(reply: AIMessage) -> list[AnyMessage]:
     """Interrupt for all of the reply's held calls; then the reply as decided, and any refusals."""
-    held = [call for call in reply.tool_calls if call["id"] in record.read(reply)["held"]]
+    held = [call for call in reply.tool_calls if call["id"] in read_notes(reply)["held"]]
     problem, asked = "", 0
     while True:
         # LangGraph keeps a bad answer and replays it, so raising would fail the next one too.
@@ -89,7 +89,7 @@ def _apply(reply: AIMessage, held: list[ToolCall], answer: Any) -> list[AnyMessa
             calls[call["id"]] = _edited(call, decision.get("edited_action"))
         approved.append(str(call["id"]))
     decided = reply.model_copy(update={"tool_calls": list(calls.values())})
-    return [record.noted(decided, {"approved": approved}), *refusals]
+    return [with_notes(decided, {"approved": approved}), *refusals]
 
 
 def _edited(call: ToolCall, action: Any) -> ToolCall:

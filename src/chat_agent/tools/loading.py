@@ -10,11 +10,11 @@ from types import ModuleType
 
 from langchain_core.tools import BaseTool, StructuredTool
 
+from chat_agent.common.text import one_line, without_keys
+from chat_agent.common.users import hash_key
 from chat_agent.settings import SettingsError
-from chat_agent.text import one_line, without_keys
 from chat_agent.tools.calculator import calculator
 from chat_agent.tools.clock import clock
-from chat_agent.users import label
 
 
 def default_tools(sources: Sequence[str], reserved: Collection[str]) -> list[BaseTool]:
@@ -52,7 +52,7 @@ def _import(source: str) -> ModuleType:
         sys.path.append(folder)
     if not is_file:
         return importlib.import_module(source)
-    spec = importlib.util.spec_from_file_location(f"tools_{label(str(path))}", path)
+    spec = importlib.util.spec_from_file_location(f"tools_{hash_key(str(path))}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

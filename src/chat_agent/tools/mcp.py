@@ -16,8 +16,8 @@ from typing import Any
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool, StructuredTool
 
+from chat_agent.common.text import one_line, without_keys
 from chat_agent.settings import SettingsError
-from chat_agent.text import one_line, without_keys
 from chat_agent.tools.approval import needs_approval
 
 logger = logging.getLogger(__name__)

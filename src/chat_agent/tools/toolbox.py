@@ -15,8 +15,8 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
-from chat_agent import record
-from chat_agent.steps import Proceed, StepMiddleware, Steps, blocking
+from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
+from chat_agent.messages.notes import Notes, now, read_notes, with_notes
 from chat_agent.tools import approval
 from chat_agent.tools.mcp import McpServers
 from chat_agent.tools.running import cleaned, detached, failure, sync_and_async
@@ -39,8 +39,8 @@ class Toolbox(StepMiddleware):
         if isinstance(last, AIMessage) and approval.is_waiting(last):
             return ModelResponse(list(approval.ask(last)))
         if _rounds(request.messages) >= _MOST_ROUNDS:
-            notes: record.Record = {"notice": True, "time": record.now().isoformat()}
-            return ModelResponse([record.noted(AIMessage(_STOPPED), notes)])
+            notes: Notes = {"notice": True, "time": now().isoformat()}
+            return ModelResponse([with_notes(AIMessage(_STOPPED), notes)])
 
         tools = {getattr(tool, "name", str(tool)): tool for tool in request.tools}
         if self._mcp:
@@ -57,7 +57,7 @@ class Toolbox(StepMiddleware):
             return response
         # The reply is saved first, and asked about in a step of its own: a step that interrupts
         # runs again when it resumes, and the model must not.
-        saved = ModelResponse[Any]([record.noted(reply, {"held": held}), *others])
+        saved = ModelResponse[Any]([with_notes(reply, {"held": held}), *others])
         return ExtendedModelResponse(saved, Command(update={"jump_to": "model"}))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
@@ -80,7 +80,7 @@ class Toolbox(StepMiddleware):
         if tool is None:
             return request
         reply = next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
-        if approval.is_marked(tool) and call["id"] not in record.read(reply).get("approved", []):
+        if approval.is_marked(tool) and call["id"] not in read_notes(reply).get("approved", []):
             raise PermissionError("this call was not approved, so it did not run")
         return request.override(tool=sync_and_async(tool))
 

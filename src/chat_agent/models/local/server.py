@@ -9,8 +9,8 @@ from typing import Any
 
 import httpx
 
-from chat_agent.faults import ModelError
 from chat_agent.models.endpoint import Endpoint
+from chat_agent.models.errors import ModelError
 from chat_agent.models.local.weights import locate
 
 logger = logging.getLogger(__name__)

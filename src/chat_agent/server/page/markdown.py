@@ -10,7 +10,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from chat_agent.emphasis import unspaced_emphasis
+from chat_agent.common.cjk_markdown import unspaced_emphasis
 
 # Past these, parsing could hold the server for seconds.
 _LONGEST_MARKDOWN = 100_000

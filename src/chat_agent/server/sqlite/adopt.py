@@ -1,10 +1,10 @@
 """With no keys, conversations belong to the local user, whom no key names. This hands them on."""
 
-from chat_agent.memory.shelf import Shelf
+from chat_agent.common.users import LOCAL_USER, OWNER, unused_name
+from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.server.sqlite.database import Database
 from chat_agent.server.sqlite.store import Store
 from chat_agent.server.sqlite.threads import read_threads, write_threads
-from chat_agent.users import LOCAL_USER, OWNER, unused_name
 
 
 def adopt(database: Database, user: str) -> int:
@@ -18,6 +18,6 @@ def adopt(database: Database, user: str) -> int:
             thread["metadata"]["name"] = unused_name(name, taken)
             taken.add(thread["metadata"]["name"])
     store = Store(database)
-    Shelf.of(store, LOCAL_USER).move_to(Shelf.of(store, user))
+    UserMemoryStore.of(store, LOCAL_USER).move_to(UserMemoryStore.of(store, user))
     write_threads(database, given, flush=True)
     return len(given)

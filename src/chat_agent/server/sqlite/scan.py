@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Sequence
 
+from chat_agent.common.text import fold
 from chat_agent.server.sqlite.database import Database
-from chat_agent.text import fold
 
 _QUERY = """
 SELECT value, 0 FROM writes WHERE thread_id = :thread AND channel = 'messages'

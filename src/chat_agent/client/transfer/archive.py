@@ -1,0 +1,95 @@
+"""Exporting conversations. The archive is a stored format: docs/memory.md describes it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from chat_agent.client.connection import Connection
+from chat_agent.client.messages import Raw, messages_in, notes_of, raw_in
+from chat_agent.client.threads import title_of
+from chat_agent.client.types import Message
+from chat_agent.messages.content import parts_of
+from chat_agent.messages.notes import NOTES_KEY
+
+VERSION = 1
+# The notes that change what a model may be sent. The rest describe old prompts.
+KEPT_NOTES = ("memory", "refused", "cut", "notice")
+
+
+async def export(link: Connection, threads: Sequence[Raw], *, all_facts: bool) -> Raw:
+    # An imported conversation keeps its first id, so that it is known wherever it goes next.
+    ids = {t["thread_id"]: t["metadata"].get("origin") or t["thread_id"] for t in threads}
+    conversations = []
+    for thread in threads:
+        state = await link.state(thread["thread_id"])
+        messages = map(openai_message, raw_in(state), messages_in(state))
+        names = {"name": thread["metadata"].get("name"), "title": title_of(thread)}
+        conversations.append({"id": ids[thread["thread_id"]], **names, "messages": [*messages]})
+    memory = await link.call("GET", "facts")
+    facts = [
+        {
+            **{key: fact[key] for key in ("topic", "text", "time", "marks")},
+            "conversation": ids.get(fact["thread"]),
+        }
+        for fact in memory["known"]
+        if all_facts or fact["thread"] in ids
+    ]
+    forgotten = memory["forgotten"] if all_facts else []
+    return {
+        "version": VERSION,
+        "conversations": conversations,
+        "facts": facts,
+        "forgotten": forgotten,
+    }
+
+
+def openai_message(raw: Raw, message: Message) -> Raw:
+    parts = parts_of(raw["content"])
+    has_attachment = any("text" not in part for part in parts)
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": json.dumps(call.args, ensure_ascii=False)},
+        }
+        for call in message.tool_calls
+    ]
+    optional = {
+        "tool_calls": calls,
+        "tool_call_id": raw.get("tool_call_id"),
+        "name": raw.get("name"),
+        "reasoning_content": message.reasoning,
+        "id": message.id,
+        "time": message.time and message.time.isoformat(),
+        NOTES_KEY: {key: value for key, value in notes_of(raw).items() if key in KEPT_NOTES},
+    }
+    said = {"role": message.role, "content": parts if has_attachment else message.text}
+    return said | {key: value for key, value in optional.items() if value}
+
+
+def as_json(archive: Raw) -> str:
+    return json.dumps(archive, ensure_ascii=False, indent=1) + "\n"
+
+
+def as_markdown(archive: Raw) -> str:
+    return "\n\n".join(_blocks(archive)) + "\n"
+
+
+def _blocks(archive: Raw) -> Iterator[str]:
+    for conversation in archive["conversations"]:
+        yield f"# {' '.join(conversation['title'].split())}"
+        for message in conversation["messages"]:
+            time = message.get("time") and datetime.fromisoformat(message["time"])
+            yield f"## {message['role'].title()}" + (f" ({time:%Y-%m-%d %H:%M})" if time else "")
+            for part in parts_of(message["content"]):
+                text = part.get("text", "*(attachment)*")
+                yield _code(text) if message["role"] == "tool" else text
+            for call in message.get("tool_calls", []):
+                yield _code("{name}({arguments})".format(**call["function"]))
+    if archive["facts"]:
+        yield "# Facts"
+        yield "\n".join(f"- {fact['topic']}: {fact['text']}" for fact in archive["facts"])
+
+
+def _code(text: str) -> str:
+    return "\n".join(f"    {line}" for line in text.splitlines())

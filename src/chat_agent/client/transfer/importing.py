@@ -1,0 +1,162 @@
+"""Adding what a file holds to a user's conversations, once, and each whole or not at all."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any
+
+from chat_agent.client import threads
+from chat_agent.client.connection import Connection
+from chat_agent.client.errors import ChatError, InvalidInput
+from chat_agent.client.messages import Raw, message_of, noted, notes_of, raw_in
+from chat_agent.client.transfer.formats import Contents, Imported
+from chat_agent.common.text import one_line
+from chat_agent.common.users import hash_key, unused_name
+
+_MOST_NAMED = 5
+
+
+async def import_archive(
+    link: Connection, contents: Contents, progress: Callable[[int, int], object] | None
+) -> int:
+    importer = _Importer(link, await link.me(), await link.threads())
+    problems, added = list(contents.problems), 0
+    for done, conversation in enumerate(contents.conversations, 1):
+        try:
+            added += await importer.add(conversation)
+        except InvalidInput as error:
+            problems.append(f"{conversation.place}: {str(error).rstrip('.')}")
+        if progress:
+            progress(done, len(contents.conversations))
+    problems += await importer.add_facts(contents)
+    if problems:
+        more = f"; and {len(problems) - _MOST_NAMED} more" if len(problems) > _MOST_NAMED else ""
+        left_out = "; ".join(problems[:_MOST_NAMED]) + more
+        raise InvalidInput(f"Imported {added}, but left out {left_out}.")
+    return added
+
+
+class _Importer:
+    def __init__(self, link: Connection, me: Raw, existing: list[Raw]) -> None:
+        self._link = link
+        self._batch_bytes = me["max_request_mb"] * 2**20 // 2
+        self._thread_of: dict[str | None, str] = {}
+        self._matched: set[str] = set()
+        self._by: dict[tuple[str, Any], Raw] = {}
+        self._names: set[str] = set()
+        for thread in existing:
+            self._index(thread)
+
+    async def add(self, conversation: Imported) -> bool:
+        said = [_essence(message) for message in conversation.messages]
+        fingerprint = hash_key(json.dumps([conversation.id, said]))
+        known = self._by.get(("fingerprint", fingerprint))
+        if known and known["metadata"].get("importing"):
+            await self._link.delete(known["thread_id"])  # left by an import that was killed
+        elif known:
+            self._match(conversation, known["thread_id"])
+            return False
+        conversation.messages = [
+            *_with_memory(conversation.messages, await self._link.memory_mode())
+        ]
+
+        same = ("origin", conversation.id) if conversation.id else ("name", conversation.name)
+        thread = self._by.get(same)
+        # With no id, two records of one file are two conversations, whatever their titles.
+        is_taken = thread and not conversation.id and thread["thread_id"] in self._matched
+        if thread and not is_taken and not thread["metadata"].get("importing"):
+            held = [_essence(raw) for raw in raw_in(await self._link.state(thread["thread_id"]))]
+            if said[: len(held)] == held[: len(said)]:
+                self._match(conversation, thread["thread_id"])
+                if len(said) > len(held):
+                    await self._write(thread["thread_id"], conversation, len(held), fingerprint)
+                return len(said) > len(held)
+        await self._create(conversation, fingerprint)
+        return True
+
+    async def add_facts(self, contents: Contents) -> list[str]:
+        """Returns the problems."""
+        problems = []
+        for number, fact in enumerate(contents.facts, 1):
+            try:
+                thread = fact.get("conversation") and self._thread_of.get(fact["conversation"])
+                await self._link.call("PUT", "facts/archived", {**fact, "thread": thread})
+            except (InvalidInput, AttributeError, TypeError) as error:
+                problems.append(f"fact {number}: {one_line(str(error), 100).rstrip('.')}")
+        for number, forgotten in enumerate(contents.forgotten, 1):
+            try:
+                await self._link.call("PUT", "facts/forgotten", forgotten)
+            except InvalidInput:
+                problems.append(f"forgotten fact {number}: it is not as an export writes it")
+        return problems
+
+    async def _create(self, conversation: Imported, fingerprint: str) -> None:
+        # Hidden and nameless until its last message is in.
+        marks = {"importing": True, "origin": conversation.id, "fingerprint": fingerprint}
+        thread_id = (await threads.create(self._link, **marks))["thread_id"]
+        asked = (message_of(m).text for m in conversation.messages if m["type"] == "human")
+        title = conversation.title or one_line(next(asked, ""), threads.TITLE_LENGTH)
+        name = conversation.name and conversation.name[: threads.LONGEST_NAME]
+        names = {
+            "name": name and unused_name(threads.clean_name(name), self._names),
+            "title": title,
+        }
+        try:
+            await self._write(thread_id, conversation, 0, fingerprint, **names)
+        except BaseException:
+            with suppress(ChatError):
+                await self._link.delete(thread_id)
+            raise
+        self._match(conversation, thread_id)
+
+    async def _write(
+        self, thread_id: str, conversation: Imported, start: int, fingerprint: str, **names: Any
+    ) -> None:
+        for batch in self._batches(conversation.messages[start:]):
+            await self._link.write(thread_id, batch)
+        times = [time for m in conversation.messages if (time := notes_of(m).get("time"))]
+        done = {
+            "importing": False,
+            "fingerprint": fingerprint,
+            "last_said": times[-1] if times else None,
+        }
+        self._index(await self._link.update(thread_id, **done, **names))
+
+    def _batches(self, messages: list[Raw]) -> Iterator[list[Raw]]:
+        batch: list[Raw] = []
+        size = 0
+        for message in messages:
+            length = len(json.dumps(message))
+            if batch and size + length > self._batch_bytes:
+                yield batch
+                batch, size = [], 0
+            batch.append(message)
+            size += length
+        if batch:
+            yield batch
+
+    def _match(self, conversation: Imported, thread_id: str) -> None:
+        self._thread_of[conversation.id] = thread_id
+        self._matched.add(thread_id)
+
+    def _index(self, thread: Raw) -> None:
+        metadata = thread["metadata"]
+        self._by["origin", thread["thread_id"]] = thread
+        for key in ("origin", "name", "fingerprint"):
+            if metadata.get(key):
+                self._by[key, metadata[key]] = thread
+        self._names.add(metadata.get("name"))
+
+
+def _with_memory(messages: list[Raw], mode: str) -> Iterator[Raw]:
+    """Each reply, and each question that has none, notes whether its turn is shared."""
+    for message, following in zip_longest(messages, messages[1:]):
+        is_unanswered = message["type"] == "human" and (following or message)["type"] == "human"
+        says = message["type"] == "ai" or is_unanswered
+        yield noted(message, memory=notes_of(message).get("memory", mode)) if says else message
+
+
+def _essence(raw: Raw) -> list[Any]:
+    message = message_of(raw)
+    return [message.role, message.text, [[call.name, call.args] for call in message.tool_calls]]

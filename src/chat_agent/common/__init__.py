@@ -1,0 +1,1 @@
+"""Small pieces that the agent, the server and the client all use."""

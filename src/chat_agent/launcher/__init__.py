@@ -1,0 +1,1 @@
+"""Starting a server for the terminal, and sharing it among commands."""

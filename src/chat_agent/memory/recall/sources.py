@@ -1,0 +1,149 @@
+"""Gathering a prompt's parts from the transcript and the store. Every call blocks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from langchain_core.messages import AIMessage, AnyMessage
+
+from chat_agent.context import current_thread
+from chat_agent.memory import summary
+from chat_agent.memory.budget import choose_window
+from chat_agent.memory.cache import Cache
+from chat_agent.memory.prompt import Parts
+from chat_agent.memory.recall import quoting
+from chat_agent.memory.recall.index import Passage, search
+from chat_agent.memory.recall.terms import query_terms
+from chat_agent.memory.tokens import clip, count
+from chat_agent.memory.transcript import Entry, Transcript
+from chat_agent.memory.user.facts import Facts
+from chat_agent.memory.user.shared import SharedIndex, share
+from chat_agent.memory.user.store import UserMemoryStore
+from chat_agent.messages.content import text_of
+from chat_agent.messages.notes import now, read_notes
+from chat_agent.models.errors import ModelError
+
+_CACHE_BYTES = 256 * 2**20
+_LONGEST_QUERY = 2000
+_SEARCH_TOKENS = 1000
+
+
+class PromptSources:
+    def __init__(self) -> None:
+        self._transcripts = Cache(Transcript, _CACHE_BYTES)
+        self._shared = Cache(SharedIndex, _CACHE_BYTES)
+
+    @contextmanager
+    def transcript(self, messages: Sequence[AnyMessage]) -> Iterator[Transcript]:
+        with self._transcripts.use(current_thread() or messages[0].id) as transcript:
+            transcript.sync(messages)
+            yield transcript
+
+    def parts(
+        self,
+        messages: Sequence[AnyMessage],
+        system: str,
+        tool_tokens: int,
+        shelf: UserMemoryStore | None,
+        budget: int,
+    ) -> tuple[Parts, bool]:
+        """The parts, and whether the summary among them is due to be rewritten."""
+        if tool_tokens > budget * 2 // 3:
+            raise ModelError(
+                f"The tools' schemas take {tool_tokens} of the prompt's {budget} tokens; "
+                "use fewer tools, or raise CHAT_AGENT_CONTEXT_TOKENS or the model's window."
+            )
+        facts = Facts(shelf) if shelf else None
+        with self.transcript(messages) as transcript, ExitStack() as stack:
+            entries = list(transcript.entries)
+            instructions = clip(_instructions(system, transcript), (budget - tool_tokens) // 2)
+            facts_text = clip(facts.as_prompt(), (budget - tool_tokens) // 4) if facts else ""
+            fixed = tool_tokens + count(instructions) + count(facts_text)
+            window = choose_window(entries, budget, fixed, recalls=shelf is not None)
+            parts = Parts(budget, entries, instructions, facts_text, tool_tokens, window)
+            indexes = [] if window.holds_all(entries) else [transcript.index()]
+            if shelf:
+                shared = stack.enter_context(self._shared.use((id(shelf.store), shelf.label)))
+                shared.refresh(shelf)
+                indexes.append(shared.index)
+            thread = current_thread()
+
+            def wanted(passage: Passage) -> bool:
+                if not passage.source:
+                    return (
+                        passage.position < entries[-1].turn and passage.position not in window.whole
+                    )
+                return passage.source != thread and not (
+                    facts and facts.hides(passage, shared.index)
+                )
+
+            if indexes:
+                parts.ranked = search(indexes, _question(entries), wanted)
+            if shelf:
+                for call_id, query in _searches(entries):
+                    parts.found_elsewhere[call_id] = search([shared.index], _query(query), wanted)
+            parts.summary = summary.latest(transcript)
+            return parts, summary.is_due(transcript, parts.summary, window.start, budget)
+
+    def search(self, query: str, messages: Sequence[AnyMessage]) -> str:
+        """The `search_history` tool."""
+        with self.transcript(messages) as transcript:
+            last = transcript.entries[-1]
+            # The question itself is no find, unless it is so long that it may have been clipped.
+            asked = last.turn if transcript.entries[last.turn].tokens < 400 else None
+            ranked = search([transcript.index()], _query(query), lambda p: p.position != asked)
+        found = quoting.quote(quoting.select(ranked, _SEARCH_TOKENS), now())
+        return found or "Nothing in this conversation has those words."
+
+    def summary_failed(self, messages: Sequence[AnyMessage], start: int) -> None:
+        with self.transcript(messages) as transcript:
+            at = transcript.entries[start].before
+            last_at, failures = transcript.summary_failures
+            transcript.summary_failures = (at, failures + 1 if at == last_at else 1)
+
+    def share(self, messages: Sequence[AnyMessage], shelf: UserMemoryStore, thread: str) -> None:
+        is_private = read_notes(messages[-1]).get("memory") == "thread"
+        if is_private and shelf.store.get(shelf.threads, thread) is None:
+            return
+        with self.transcript(messages) as transcript:
+            share(shelf, thread, transcript.entries)
+
+    def withdraw(self, messages: Sequence[AnyMessage], shelf: UserMemoryStore, thread: str) -> None:
+        """Stop sharing what an edit or a fork has removed, since its reply may never come."""
+        if (head := shelf.store.get(shelf.threads, thread)) and head.value["chunks"]:
+            with self.transcript(messages) as transcript:
+                share(shelf, thread, transcript.entries[: transcript.entries[-1].turn])
+
+
+def _instructions(system: str, transcript: Transcript) -> str:
+    texts = dict.fromkeys(
+        text_of(entry.message.content).strip() for entry in transcript.instructions
+    )
+    given = f"\n\n{system.strip()}\n\n"
+    return "\n\n".join(
+        filter(None, [system.strip(), *(t for t in texts if f"\n\n{t}\n\n" not in given)])
+    )
+
+
+def _query(text: str) -> dict[str, float]:
+    if len(text) > _LONGEST_QUERY:
+        # With a long paste, the question is at its start or its end.
+        text = f"{text[: _LONGEST_QUERY // 2]} {text[-_LONGEST_QUERY // 2 :]}"
+    return query_terms(text, now().date())
+
+
+def _question(entries: Sequence[Entry]) -> dict[str, float]:
+    turn = entries[-1].turn
+    query = _query(entries[turn].text)
+    if sum(query.values()) < 2 and turn:
+        # "And hers?" leans on the question before it.
+        before = _query(entries[entries[turn - 1].turn].text)
+        query = {**{term: weight / 3 for term, weight in before.items()}, **query}
+    return query
+
+
+def _searches(entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
+    for entry in entries[entries[-1].turn :]:
+        if isinstance(entry.message, AIMessage):
+            for call in entry.message.tool_calls:
+                if call["name"] == "search_history":
+                    yield call["id"] or "", str(call["args"].get("query", ""))

@@ -1,0 +1,1 @@
+"""What is kept about a user across conversations: shared turns and facts."""

@@ -1,0 +1,101 @@
+"""Recall across a user's conversations: writing them to the store, and following it."""
+
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from langgraph.store.base import GetOp, PutOp
+
+from chat_agent.memory.recall.index import Index, Passage, passages_of
+from chat_agent.memory.transcript import Entry, time_of
+from chat_agent.memory.user.store import UserMemoryStore, clock
+from chat_agent.messages.notes import parse_time
+
+_CHUNK = 32
+# A write may land after a later one, or come from a server whose clock is behind.
+_OVERLAP_MS = 5_000
+_FULL_READ_MS = 300_000
+
+
+def share(shelf: UserMemoryStore, thread: str, entries: Sequence[Entry]) -> None:
+    """Bring the store's copy of the conversation in line with it, writing only what changed."""
+    head = shelf.store.get(shelf.threads, thread)
+    old = head.value["chunks"] if head else []
+    chunks = [list(chunk) for _, chunk in groupby(_shared(entries), lambda e: e.turn // _CHUNK)]
+    new = [chunk[-1].digest for chunk in chunks]
+    if new == old:
+        return
+    changes = [] if old else [shelf.claim(thread)]
+    for number in range(max(len(old), len(new))):
+        if new[number : number + 1] != old[number : number + 1]:
+            value = {"said": _said(entries, chunks[number])} if number < len(new) else None
+            changes.append(PutOp(shelf.said(thread), str(number), value))
+    shelf.store.batch([*changes, PutOp(shelf.threads, thread, {"at": clock(), "chunks": new})])
+
+
+def _shared(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """What was said in turns with memory="user"."""
+    modes: dict[int, str] = {}
+    for entry in entries:
+        if "memory" in entry.notes and modes.get(entry.turn) != "thread":
+            modes[entry.turn] = entry.notes["memory"]
+    noted = list(modes)
+
+    def is_shared(turn: int) -> bool:
+        if turn in modes:
+            return modes[turn] == "user"
+        # History that came in one go, or a run that failed: the turns on both sides must agree.
+        at = bisect(noted, turn)
+        return at < len(noted) and modes[noted[at]] == modes[noted[max(0, at - 1)]] == "user"
+
+    return (e for e in entries if e.role in ("user", "assistant") and e.text and is_shared(e.turn))
+
+
+def _said(entries: Sequence[Entry], chunk: list[Entry]) -> list[list[Any]]:
+    said = []
+    for entry in chunk:
+        time = time_of(entries, entry)
+        place = [entry.position, entry.turn, entry.message.id]
+        said.append([*place, entry.role, entry.text, time and time.isoformat()])
+    return said
+
+
+class SharedIndex:
+    """This process's index of all that one user has shared."""
+
+    def __init__(self) -> None:
+        self.index = Index()
+        self._chunks: dict[str, list[tuple[str, list[Passage]]]] = {}
+        self._read_at = self._fully_read_at = 0
+
+    @property
+    def size(self) -> int:
+        return 1000 + self.index.size
+
+    def refresh(self, shelf: UserMemoryStore) -> None:
+        now = clock()
+        full = now - self._fully_read_at > _FULL_READ_MS
+        changed = None if full else {"at": {"$gt": self._read_at - _OVERLAP_MS}}
+        heads = {item.key: item.value["chunks"] for item in shelf.items(shelf.threads, changed)}
+        for thread in (heads.keys() | self._chunks.keys()) if full else heads:
+            self._follow(shelf, thread, heads.get(thread, []))
+        self._read_at = now
+        if full:
+            self._fully_read_at = now
+
+    def _follow(self, shelf: UserMemoryStore, thread: str, digests: list[str]) -> None:
+        held = dict(self._chunks.get(thread, []))
+        if list(held) == digests:
+            return
+        missing = [number for number, digest in enumerate(digests) if digest not in held]
+        items = shelf.store.batch([GetOp(shelf.said(thread), str(number)) for number in missing])
+        for number, item in zip(missing, items, strict=True):
+            said = getattr(item, "value", {}).get("said", [])
+            held[digests[number]] = [
+                passage
+                for position, turn, id, role, text, time in said
+                for passage in passages_of(thread, position, turn, id, role, text, parse_time(time))
+            ]
+        self._chunks[thread] = [(digest, held[digest]) for digest in digests]
+        self.index.sync(thread, [passage for digest in digests for passage in held[digest]])

@@ -1,0 +1,93 @@
+"""One user's part of LangGraph's store. This layout is stored data.
+
+    chat-agent / users / <user> / threads          a thread's chunk digests, and when they changed
+    chat-agent / users / <user> / said / <thread>  its messages, in chunks
+    chat-agent / users / <user> / facts            facts, and marks of those that were forgotten
+    chat-agent / threads / <thread>                the users who have anything from that thread
+
+Every call blocks.
+"""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from langgraph.store.base import BaseStore, Item, PutOp
+
+from chat_agent.common.users import hash_key
+
+_ROOT = "chat-agent"
+_PAGE = 10_000
+
+
+def clock() -> int:
+    """Milliseconds: Postgres compares them as text, so all must have the same length."""
+    return int(time.time() * 1000)
+
+
+class UserMemoryStore:
+    def __init__(self, store: BaseStore, user_label: str) -> None:
+        self.store = store
+        self.label = user_label
+        self.root = (_ROOT, "users", user_label)
+        self.threads = (*self.root, "threads")
+        self.facts = (*self.root, "facts")
+
+    @classmethod
+    def of(cls, store: BaseStore, user: str) -> "UserMemoryStore":
+        return cls(store, hash_key(user))
+
+    def said(self, thread: str) -> tuple[str, ...]:
+        return (*self.root, "said", hash_key(thread))
+
+    def items(self, namespace: tuple[str, ...], where: dict[str, Any] | None = None) -> list[Item]:
+        items: list[Item] = []
+        while len(items) % _PAGE == 0:
+            page = self.store.search(namespace, filter=where, limit=_PAGE, offset=len(items))
+            if not page:
+                break
+            items += page
+        return items
+
+    def claim(self, thread: str) -> PutOp:
+        """Note that something here came from the thread, for the day that it is deleted."""
+        return PutOp(_claims(thread), self.label, {"thread": thread})
+
+    def forget_thread(self, thread: str) -> None:
+        learned = [i for i in self.items(self.facts) if i.value.get("thread") == thread]
+        self._delete([*self.items(self.said(thread)), *learned])
+        # An empty entry stays, to tell other processes to drop what they have cached.
+        self.store.put(self.threads, thread, {"at": clock(), "chunks": []})
+        self.store.delete(_claims(thread), self.label)
+
+    def thread_ids(self) -> set[str]:
+        """The threads that anything here came from."""
+        shared = {item.key for item in self.items(self.threads) if item.value["chunks"]}
+        return shared | {i.value["thread"] for i in self.items(self.facts) if i.value.get("thread")}
+
+    def erase(self) -> None:
+        for thread in self.thread_ids():
+            self.forget_thread(thread)
+        self._delete(self.items(self.facts))
+
+    def move_to(self, other: "UserMemoryStore") -> None:
+        moved = [
+            PutOp((*other.root, *item.namespace[len(self.root) :]), item.key, item.value)
+            for item in self.items(self.root)
+        ]
+        self.store.batch([*moved, *map(other.claim, self.thread_ids())])
+        self.erase()
+
+    def _delete(self, items: Iterable[Item]) -> None:
+        self.store.batch([PutOp(item.namespace, item.key, None) for item in items])
+
+
+def forget_thread(store: BaseStore, thread: str, user: str | None = None) -> None:
+    """Remove what was learned in the thread: from one user's memory, or from everyone's."""
+    for claim in store.search(_claims(thread), limit=_PAGE):
+        if user is None or claim.key == hash_key(user):
+            UserMemoryStore(store, claim.key).forget_thread(thread)
+
+
+def _claims(thread: str) -> tuple[str, ...]:
+    return (_ROOT, "threads", hash_key(thread))

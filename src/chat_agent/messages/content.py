@@ -1,0 +1,59 @@
+"""A message's content, in any client's form, as the parts that OpenAI's format has."""
+
+import base64
+import re
+from typing import Any
+
+from chat_agent.common.text import storable
+
+Part = dict[str, Any]
+_NOT_SAID = ("reasoning", "thinking", "redacted_thinking", "tool_use", "tool_call")
+
+
+def parts_of(content: Any) -> list[Part]:
+    """Text, `image_url`, `file` and `input_audio` parts. No text part is blank."""
+    if isinstance(content, str):
+        return [part] if (part := _text(content))["text"].strip() else []
+    parts = (_part(block) for block in (content if isinstance(content, list) else [content]))
+    return [part for part in parts if part.get("text", "-").strip()]
+
+
+def text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return str(storable(content))
+    return "\n\n".join(part["text"] for part in parts_of(content) if "text" in part)
+
+
+def _text(text: Any) -> Part:
+    return {"type": "text", "text": storable("" if text is None else str(text))}
+
+
+def _part(block: Any) -> Part:
+    if not isinstance(block, dict):
+        return _text(block)
+    kind = block.get("type")
+    if kind in _NOT_SAID:
+        return _text("")
+    if "text" in block:
+        return _text(block["text"])
+    if kind in ("file", "input_audio") and isinstance(block.get(kind), dict):
+        return {"type": kind, kind: block[kind]}
+    mime = str(block.get("mimeType") or block.get("mime_type") or "image/png")
+    data = block.get("data") or block.get("base64")
+    url = block.get("image_url") or block.get("url") or (data and f"data:{mime};base64,{data}")
+    if url and kind in ("image", "image_url", "input_image"):
+        return {"type": "image_url", "image_url": url if isinstance(url, dict) else {"url": url}}
+    if data and kind == "file":
+        metadata = block.get("metadata")
+        name = (metadata.get("filename") if isinstance(metadata, dict) else None) or "file"
+        if re.search(r"^text/|json|xml$|yaml|javascript", mime):
+            return _text(f"[{name}]\n{_decoded(str(data))}")
+        return {"type": "file", "file": {"filename": name, "file_data": url}}
+    return _text("[An attachment of an unknown kind is left out.]")
+
+
+def _decoded(data: str) -> str:
+    try:
+        return base64.b64decode(data).decode("utf-8-sig")
+    except ValueError:
+        return "[This file is left out: it is not UTF-8 text.]"

@@ -1,0 +1,200 @@
+"""The one table that says what a failed model call means, and what to do about it."""
+
+import json
+import re
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+from chat_agent.common.text import one_line, storable, without_keys
+from chat_agent.messages.notes import now
+
+# retry: wait and ask again. adapt: leave out what the endpoint refuses (models/quirks.py).
+# shrink and omit: build another prompt (memory/). fail: tell the user.
+Action = Literal["retry", "adapt", "shrink", "omit", "fail"]
+
+
+class Rule(NamedTuple):
+    kind: str
+    action: Action
+    statuses: tuple[int, ...]
+    pattern: str  # searched in the lower-cased body; either it or a status must match
+    cause: str
+    next_step: str
+
+
+def _adapt(kind: str, pattern: str) -> Rule:
+    return Rule(kind, "adapt", (), pattern, "The model refused the request", "try another model")
+
+
+_REFUSES = (
+    r"(not support|unsupported|n't support|not allowed|not permitted"
+    r"|unknown (variant|field|param)|unrecognized)"
+)
+
+
+def _refusal_of(thing: str) -> str:
+    return rf"{_REFUSES}.{{0,40}}({thing})|({thing}).{{0,60}}{_REFUSES}"
+
+
+# The first match wins: bodies come before statuses, which providers use loosely.
+# fmt: off
+_RULES = (
+    Rule("throttled", "retry", (), r"#token-limit|throttling",
+         "The provider is limiting requests", "try again in a minute"),
+    Rule("overflow", "shrink", (413,),
+         r"context_length_exceeded|maximum context length|context length is only|exceed_context"
+         r"|range of input length|longer than the context|exceeds the (available )?context"
+         r"|prompt is too long|exceeded model token limit|input tokens exceed|maximum model length"
+         r"|request too large",
+         "The prompt does not fit the model's window", "lower CHAT_AGENT_CONTEXT_TOKENS"),
+    Rule("moderation", "omit", (),
+         r"content exists risk|data_?inspection_?failed|inappropriate content|content_filter"
+         r"|content[_ ]policy|content management policy|moderation|敏感内容"
+         r"|(input|prompt|content|message)(?!\").{0,20}flagged",
+         "The provider's moderation refused this content",
+         "it is left out from now on, so go on in other words"),
+    Rule("billing", "fail", (),
+         r"insufficient[_ ](quota|balance|credits)|credit[_ ]balance|spend_limit|usage_limit"
+         r"|arrearage|billing_(hard_limit|not_active)|余额不足|欠费",
+         "The account is out of credit or over its quota",
+         "top up its balance, or change {key_setting}"),
+    Rule("billing", "fail", (402,), "", "The account is out of credit",
+         "top up its balance, or change {key_setting}"),
+    Rule("key", "fail", (401,), r"invalid_api_key|incorrect api key",
+         "The provider rejected the API key", "check {key_setting}, then restart"),
+    _adapt("no_effort", r"tools.{0,60}reasoning_effort|reasoning_effort.{0,60}tools"),
+    _adapt("no_tools", r"enable-auto-tool-choice|tool-call-parser|--jinja|support tool use|"
+           + _refusal_of(r"\btools\b|tool.call(s|ing)?\b|function.call")),
+    _adapt("bad_attachment", r"(invalid|unsupported|download\w*|load|decode|process|identify)"
+           r"( the| base64)?[ _]image\b|image.{0,30}(illegal|too large|could not|cannot be)"),
+    _adapt("no_images", r"not a multi-?modal|support image|image.{0,30}only supported"
+           r"|at most 0 image|" + _refusal_of("image|vision")),
+    _adapt("no_files", r"invalid (value|part type).{0,6}file|"
+           + _refusal_of(r"\bfiles?\b|input_audio")),
+    _adapt("no_system", _refusal_of("system role|system message")),
+    _adapt("needs_reasoning", r"reasoning_content.{0,80}(must be|required|missing)"
+           r"|missing.{0,30}reasoning_content"),
+    _adapt("no_reasoning", r"reasoning(_content|_details).{0,60}extra|extra.{0,80}reasoning"
+           r"|remove the reasoning|" + _refusal_of("reasoning")),
+    _adapt("no_usage", r"stream_options"),
+    _adapt("no_stream", r"verified to stream|tools with stream|" + _refusal_of(r"\bstream")),
+    Rule("temperature", "fail", (), r"temperature", "The model refuses that temperature",
+         "leave `temperature` unset in the run's context"),
+    Rule("model", "fail", (404,), r"model_not_found|model not exist|model.{0,80}does not exist",
+         "The endpoint has no such model or path",
+         "check CHAT_AGENT_MODEL, and OPENAI_BASE_URL, which usually ends in /v1"),
+    Rule("forbidden", "fail", (403,), "", "The provider denied access",
+         "check that {key_setting} may use CHAT_AGENT_MODEL"),
+    Rule("throttled", "retry", (429,), r"rate.?limit|slow_down",
+         "The provider is limiting requests", "try again in a minute"),
+)
+_TIMEOUT = Rule("timeout", "retry", (), "", "The model did not answer in time",
+                "try again, or raise CHAT_AGENT_TIMEOUT")
+_UNREACHABLE = Rule("unreachable", "retry", (), "", "The model's endpoint could not be reached",
+                    "check that it is running, and OPENAI_BASE_URL")
+_BROKEN = Rule("server", "retry", (), "", "The provider had an error", "try again in a minute")
+_REJECTED = Rule("rejected", "fail", (), "", "The provider rejected the request",
+                 "check CHAT_AGENT_MODEL, or run `chat-agent doctor`")
+# fmt: on
+
+_WINDOW = re.compile(
+    r"(?:context length is(?: only)?|\[1, ?|n_ctx\W+|token limit:|model length of|limit of|> )"
+    r" ?(\d{3,})"
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    action: Action
+    sentence: str
+    retry_after: float | None = None
+    window: int | None = None  # the model's window in tokens, if an overflow names it
+
+
+class ModelError(RuntimeError):
+    """A model call failed. A server shows a RuntimeError's text to clients, and hides others'."""
+
+    def __init__(self, sentence: str, fault: Fault | None = None) -> None:
+        super().__init__(sentence)
+        self.fault = fault or Fault("other", "fail", sentence)
+
+
+class BodyError(Exception):
+    """An error in a response that no library raised for, such as one inside a 200."""
+
+    def __init__(self, body: Any, response: Any = None) -> None:
+        super().__init__("The response held an error")
+        self.body = body
+        self.response = response
+
+
+def classify(
+    error: Exception, *, key: str | None = None, key_setting: str = "OPENAI_API_KEY"
+) -> Fault | None:
+    """What a provider's error means. None if it did not come from a provider."""
+    if isinstance(error, ModelError):
+        return error.fault
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    response = getattr(error, "response", None)
+    body = getattr(error, "body", None)
+    if body is None and error.args and isinstance(error.args[0], dict):
+        body = error.args[0]  # how ChatOpenAI raises an error that came inside a 200
+    status = getattr(response, "status_code", None) or _status_in(body)
+    retry_after = _retry_after(getattr(response, "headers", {}).get("retry-after"))
+    text = json.dumps(body, ensure_ascii=False, default=str).lower()
+    if "Timeout" in names:
+        rule = _TIMEOUT
+    elif "Connection" in names or "TransportError" in names:
+        rule = _UNREACHABLE
+    elif body is None and status is None:
+        return None
+    elif status == 402 and retry_after is not None:
+        rule = _BROKEN  # OpenRouter: the credit is only reserved by other requests
+    else:
+        rule = _match(status, text)
+    said = one_line(without_keys(storable(_message_in(body)), key), 200).rstrip(".")
+    detail = ": ".join(filter(None, [f"HTTP {status}" if status else "", said]))
+    step = rule.next_step.format(key_setting=key_setting)
+    sentence = f"{rule.cause} ({detail}); {step}." if detail else f"{rule.cause}; {step}."
+    window = _WINDOW.search(text) if rule.action == "shrink" else None
+    return Fault(rule.kind, rule.action, sentence, retry_after, int(window[1]) if window else None)
+
+
+def _match(status: int | None, text: str) -> Rule:
+    # A passing failure may quote anything, and must not cost a message or a feature for good.
+    passing = status in (401, 408, 429, 502, 503, 504)
+    for rule in _RULES:
+        if passing and rule.action == "adapt":
+            continue
+        if (passing or status == 500) and rule.kind in ("moderation", "temperature", "model"):
+            continue
+        if status in rule.statuses or (rule.pattern and re.search(rule.pattern, text)):
+            return rule
+    return _BROKEN if status is None or status >= 500 or status in (408, 409) else _REJECTED
+
+
+def _status_in(body: Any) -> int | None:
+    code = str(body.get("code")) if isinstance(body, dict) else ""
+    return int(code) if re.fullmatch(r"[45]\d\d", code) else None
+
+
+def _message_in(body: Any) -> str:
+    if not isinstance(body, dict):
+        return "" if body is None or "<html" in str(body).lower() else str(body)
+    metadata = body.get("metadata")
+    # OpenRouter's own message says only that the upstream provider failed.
+    raw = metadata.get("raw") if isinstance(metadata, dict) else None
+    return _message_in(raw or body.get("message") or body.get("error") or body.get("detail"))
+
+
+def _retry_after(header: str | None) -> float | None:
+    if not header:
+        return None
+    try:
+        if re.fullmatch(r"[\d.]+", header):
+            return float(header)
+        return max(0.0, (parsedate_to_datetime(header) - now()).total_seconds())
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,25 @@
+"""Answering again without losing the old answer until there is a new one."""
+
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.messages import RemoveMessage
+
+from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps
+from chat_agent.messages.notes import read_notes
+from chat_agent.models.errors import ModelError
+
+
+class Regenerate(StepMiddleware):
+    """A client asks for this by sending the last answer back with the note `again`."""
+
+    def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
+        old = next((m for m in reversed(request.messages) if m.type != "system"), None)
+        if old is None or not read_notes(old).get("again"):
+            return (yield proceed(request))
+        earlier = [message for message in request.messages if message is not old]
+        response = yield proceed(request.override(messages=earlier))
+        # With no new answer, as when moderation refuses, the old one stays.
+        if not any(message.type == "ai" for message in response.result):
+            raise ModelError(read_notes(response.result[0])["refused"])
+        return ModelResponse([RemoveMessage(str(old.id)), *response.result])
