@@ -47,6 +47,7 @@ def build_graph(
     return create_agent(
         models.initial,
         tools,
+        system_prompt=settings.system_prompt,
         # Outermost first.
         middleware=[
             Regenerate(),

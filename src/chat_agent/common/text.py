@@ -2,6 +2,7 @@
 
 import math
 import re
+import traceback
 import unicodedata
 from typing import Any
 
@@ -48,3 +49,13 @@ def without_keys(text: str, *keys: str | None) -> str:
         if key and len(key) >= 6:
             text = text.replace(key, "[key]")
     return _KEY.sub("[key]", text)
+
+
+def frames_of(error: BaseException) -> str:
+    """An error's traceback for a log, without its text, which may quote a conversation or a key."""
+    # Source lines are left out too, because a `raise` line may spell out that text.
+    frames = [
+        f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    return "\n".join(["Traceback (most recent call last):", *frames, type(error).__name__])

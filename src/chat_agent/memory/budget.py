@@ -25,7 +25,7 @@ def recall_tokens(budget: int) -> int:
 
 
 @dataclass(frozen=True)
-class Window:
+class RecentTurns:
     """The turns that are sent as they are."""
 
     start: int
@@ -36,13 +36,15 @@ class Window:
         return len(self.whole) == len(entries)
 
 
-def choose_window(entries: Sequence[Entry], budget: int, fixed: int, *, recalls: bool) -> Window:
+def choose_recent_turns(
+    entries: Sequence[Entry], budget: int, fixed: int, *, recalls: bool
+) -> RecentTurns:
     """`fixed` is spent on instructions and tools. `recalls` keeps room even if all would fit."""
     room = budget - fixed - _SLACK
     last = entries[-1]
     for_others = min(recall_tokens(budget), room // 3) if recalls else 0
     if last.before + last.tokens <= room - for_others:
-        return _window(entries, 0, 0, room, room)
+        return _clipped_turns(entries, 0, 0, room, room)
 
     room -= summary_tokens(budget) if last.turn else 0
     current = entries[last.turn :]
@@ -57,7 +59,7 @@ def choose_window(entries: Sequence[Entry], budget: int, fixed: int, *, recalls:
         past_cap = _cap_to_fit(previous, left // 2)
         if _cost(previous, past_cap) <= left // 2:
             start = previous[0].position
-    return _window(entries, start, last.turn, past_cap, current_cap)
+    return _clipped_turns(entries, start, last.turn, past_cap, current_cap)
 
 
 def _start(entries: Sequence[Entry], cap: int, room: int, step: int) -> int:
@@ -95,9 +97,9 @@ def _cap_to_fit(entries: Sequence[Entry], room: int) -> int:
     return sizes[-1]
 
 
-def _window(
+def _clipped_turns(
     entries: Sequence[Entry], start: int, current: int, past_cap: int, current_cap: int
-) -> Window:
+) -> RecentTurns:
     messages, whole = [], set()
     for entry in entries[start:]:
         message, cap = entry.message, current_cap if entry.position >= current else past_cap
@@ -112,4 +114,4 @@ def _window(
             messages.append(message.model_copy(update={"content": "(search again to see this)"}))
         elif entry.role != "system":
             messages.append(message if entry.tokens <= cap else clip_message(message, cap))
-    return Window(start, messages, frozenset(whole))
+    return RecentTurns(start, messages, frozenset(whole))

@@ -54,7 +54,7 @@ def _undercount(messages: Sequence[AnyMessage]) -> float:
             # In a small prompt the chat template's own tokens swamp the ratio.
             if ours > notes.get("budget", math.inf) / 4:
                 worst = max(worst, message.usage_metadata["input_tokens"] / ours)
-    # In steps, because each change of budget moves the window.
+    # The ratio is rounded to eighths, because each change of budget moves the recent turns' start.
     return min(3.0, math.ceil(worst * 8 - 0.1) / 8)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from langchain.agents.middleware import ModelRequest
@@ -17,13 +17,15 @@ from chat_agent.context import current_thread, current_user, option
 from chat_agent.memory import moderation, summary
 from chat_agent.memory.limits import Limits, after_overflow
 from chat_agent.memory.prompt import Parts, compose
+from chat_agent.memory.recall.index import PassageSource
+from chat_agent.memory.recall.references import fetch_references
 from chat_agent.memory.recall.sources import PromptSources
 from chat_agent.memory.tokens import count_tools
 from chat_agent.memory.tools import FACT_TOOLS, memory_tools
 from chat_agent.memory.user.store import UserMemoryStore
-from chat_agent.messages.content import parts_of
+from chat_agent.messages.content import parts_of, text_of
 from chat_agent.messages.notes import Notes, Summary, now, with_notes
-from chat_agent.messages.repair import role_of
+from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.models.errors import classify
 
 logger = logging.getLogger(__name__)
@@ -36,9 +38,17 @@ class MemoryMiddleware(StepMiddleware):
     """Keeps the transcript whole, and gives the model a prompt of at most `context_tokens`.
 
     The prompt holds the system prompt, a rolling summary, recent turns, and older messages recalled
-    word for word. With `memory="user"` and a store, it also draws on the user's other conversations
-    and facts; a run's context may set `memory` and `user_id`. `summary_model` is a chat model, or a
-    function that returns one; by default the agent's own model writes the summary.
+    word for word.
+
+    Args:
+        context_tokens: The most tokens in a prompt, 1000 or more. A smaller model window lowers it.
+        memory: "user" also draws on the user's other conversations and facts, and needs a store.
+            A run's context may set `memory` and `user_id`.
+        summary_model: The chat model that writes the summary, or a function that returns one.
+            By default it is the agent's own model.
+        recall_sources: Functions `(question, user_id) -> texts`, best text first, called before
+            each model call. They may block. Their texts compete with recalled messages for the same
+            tokens, and are quoted as reference material. One that raises is skipped with a warning.
     """
 
     def __init__(
@@ -47,15 +57,17 @@ class MemoryMiddleware(StepMiddleware):
         context_tokens: int = 32_000,
         memory: Literal["thread", "user"] = "thread",
         summary_model: BaseChatModel | Callable[[], BaseChatModel | None] | None = None,
+        recall_sources: Sequence[Callable[[str, str], Iterable[str]]] = (),
     ) -> None:
         if context_tokens < 1000 or memory not in ("thread", "user"):
             raise ValueError('context_tokens must be 1000 or more, and memory "thread" or "user".')
         self._memory = memory
         self._summary_model = summary_model
+        self._recall_sources = tuple(recall_sources)
         self._limits = Limits(context_tokens)
-        self._gatherer = PromptSources()
+        self._sources = PromptSources()
         self._tool_tokens: dict[tuple[str, str], int] = {}
-        self.tools = memory_tools(self._gatherer.search, self._shelf)
+        self.tools = memory_tools(self._sources.search, self._user_memory)
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
         messages, started = request.messages, now()
@@ -66,13 +78,14 @@ class MemoryMiddleware(StepMiddleware):
         store, thread = request.runtime.store, current_thread()
         own = UserMemoryStore.of(store, current_user(request.runtime)) if store and thread else None
         if own and role_of(request.state["messages"][-1]) == "user":
-            yield blocking(self._gatherer.withdraw, messages, own, thread)
-        shelf = self._shelf(request.runtime)
-        if shelf is None:
+            yield blocking(self._sources.withdraw, messages, own, thread)
+        user_memory = self._user_memory(request.runtime)
+        if user_memory is None:
             tools = [t for t in request.tools if getattr(t, "name", None) not in FACT_TOOLS]
             request = request.override(tools=tools)
+        references = (yield blocking(self._references, request)) if self._recall_sources else ()
         try:
-            response, notes = yield from self._answer(request, proceed, shelf)
+            response, notes = yield from self._answer(request, proceed, user_memory, references)
         except Exception as error:
             if (refusal := moderation.refusal_in(error)) is None:
                 raise
@@ -81,12 +94,31 @@ class MemoryMiddleware(StepMiddleware):
             response, notes = found
 
         notes["time"] = started.isoformat(timespec="milliseconds")
-        notes["memory"] = "user" if shelf else "thread"
-        reply = response.result[0] = with_notes(response.result[0], notes)
-        # Only at the turn's end, since until then it may be rolled back.
-        if own and _ends_turn(reply, request.tools):
-            yield blocking(self._gatherer.share, [*messages, reply], own, thread)
+        notes["memory"] = "user" if user_memory else "thread"
+        # Middleware further in may have put other messages before the reply, or given no reply.
+        at = next((at for at, m in enumerate(response.result) if m.type == "ai"), None)
+        if at is None:
+            return response
+        reply = response.result[at] = with_notes(response.result[at], notes)
+        # A turn is shared only once it ends, because until then it may be rolled back.
+        if own and (response.structured_response is not None or _ends_turn(reply, request.tools)):
+            yield blocking(self._sources.share, [*messages, reply], own, thread)
         return response
+
+    def _references(self, request: ModelRequest[Any]) -> list[PassageSource]:
+        """Ask the developer's `recall_sources` about the user's latest message."""
+        said = (
+            m for m in reversed(request.messages) if role_of(m) == "user" and not is_withheld(m)
+        )
+        question = next((text_of(message.content) for message in said), "")
+        if not question.strip():
+            return []
+        return fetch_references(
+            self._recall_sources,
+            question,
+            current_user(request.runtime),
+            lambda warning: request.runtime.stream_writer({"warning": warning}),
+        )
 
     def _answer_afresh(
         self, request: ModelRequest[Any], proceed: Proceed, refusal: str
@@ -104,15 +136,19 @@ class MemoryMiddleware(StepMiddleware):
         return None
 
     def _answer(
-        self, request: ModelRequest[Any], proceed: Proceed, shelf: UserMemoryStore | None = None
+        self,
+        request: ModelRequest[Any],
+        proceed: Proceed,
+        user_memory: UserMemoryStore | None = None,
+        references: Sequence[PassageSource] = (),
     ) -> Steps[tuple[Any, Notes]]:
         """Ask the model, with smaller prompts for as long as it says that they do not fit."""
         system = request.system_message.text if request.system_message else ""
-        sources = (request.messages, system, self._count(request.tools), shelf)
+        inputs = (request.messages, system, self._count(request.tools), user_memory, references)
         budget = first_budget = self._limits.budget(request.model, request.messages)
         written = None
         while True:
-            parts, summary_is_due = yield blocking(self._gatherer.parts, *sources, budget)
+            parts, summary_is_due = yield blocking(self._sources.parts, *inputs, budget)
             if summary_is_due and written is None:
                 written = yield from self._summarise(request, parts)
             parts.summary = written or parts.summary
@@ -134,7 +170,7 @@ class MemoryMiddleware(StepMiddleware):
             return response, notes
 
     def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[Summary | None]:
-        start = parts.window.start
+        start = parts.recent.start
         try:
             model = self._summary_model
             if not isinstance(model, BaseChatModel):
@@ -151,10 +187,10 @@ class MemoryMiddleware(StepMiddleware):
             # The turn matters more than its summary, whatever went wrong.
             fault = classify(error)
             logger.warning("No summary this turn: %s", fault.sentence if fault else repr(error))
-        yield blocking(self._gatherer.summary_failed, request.messages, start)
+        yield blocking(self._sources.summary_failed, request.messages, start)
         return None
 
-    def _shelf(self, runtime: Any) -> UserMemoryStore | None:
+    def _user_memory(self, runtime: Any) -> UserMemoryStore | None:
         """Where this run's user keeps shared memory, if the run may use it."""
         if (option(runtime, "memory") or self._memory) != "user" or runtime.store is None:
             return None

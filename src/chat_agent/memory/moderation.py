@@ -6,8 +6,8 @@ from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AnyMessage
-from langgraph.types import Command
 
+from chat_agent.common.jumps import back_to_model
 from chat_agent.messages.notes import read_notes, with_notes
 from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.models.errors import ModelError, classify
@@ -27,7 +27,7 @@ def mark_refused(messages: Sequence[AnyMessage], sentence: str) -> ExtendedModel
     if not suspects:
         raise ModelError(sentence)
     marked = [with_notes(message, {"refused": sentence}) for message in suspects]
-    return ExtendedModelResponse(ModelResponse([*marked]), Command(update={"jump_to": "model"}))
+    return back_to_model(ModelResponse([*marked]))
 
 
 def raise_if_refused(messages: Sequence[AnyMessage]) -> None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
 
-from chat_agent.memory.budget import Window, recall_tokens, summary_tokens
+from chat_agent.memory.budget import RecentTurns, recall_tokens, summary_tokens
 from chat_agent.memory.recall import quoting
-from chat_agent.memory.recall.index import Passage
+from chat_agent.memory.recall.index import REFERENCE, Passage
 from chat_agent.memory.tokens import PER_MESSAGE, clip, count, count_call, count_message
 from chat_agent.memory.transcript import Entry
 from chat_agent.messages.notes import Notes, Summary, now
@@ -25,7 +25,7 @@ class Parts:
     instructions: str
     facts: str
     tool_tokens: int
-    window: Window
+    recent: RecentTurns
     summary: Summary | None = None
     ranked: Sequence[Passage] = ()
     # What `search_history` finds in other conversations, by call id. It is never stored in this
@@ -35,7 +35,7 @@ class Parts:
 
 def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     """The prompt, and the record of what it holds."""
-    summary = parts.summary if parts.window.start else None
+    summary = parts.summary if parts.recent.start else None
     summary_text = (
         _SUMMARY.format(clip(summary["text"], summary_tokens(parts.budget))) if summary else ""
     )
@@ -43,7 +43,7 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     tokens = {name: count(text) + 1 if text else 0 for name, text in sections.items()}
     tokens["system"] += PER_MESSAGE
     tokens["tools"] = parts.tool_tokens
-    messages = _recent(parts.window.messages, parts.budget - sum(tokens.values()))
+    messages = _repaired(parts.recent.messages, parts.budget - sum(tokens.values()))
     tokens["recent"] = sum(map(count_message, messages))
 
     room = parts.budget - sum(tokens.values())
@@ -57,7 +57,7 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     }
     if summary:
         notes["summarised"] = summary["covers"]
-    for passage in recalled:
+    for passage in (p for p in recalled if p.role != REFERENCE):
         ids = notes.setdefault("recalled", {}).setdefault(passage.source, [])
         if passage.message_id not in ids:
             ids.append(passage.message_id)
@@ -65,9 +65,9 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     return [SystemMessage(system), *messages] if system else messages, notes
 
 
-def _recent(window: list[AnyMessage], room: int) -> list[AnyMessage]:
-    """Repair adds notes that the window was not measured with, so a turn may have to go."""
-    messages = repair(window)
+def _repaired(recent: list[AnyMessage], room: int) -> list[AnyMessage]:
+    """Repair the recent turns, and drop the oldest if the text that repair adds overfills them."""
+    messages = repair(recent)
     excess = sum(map(count_message, messages)) - room
     start = 0
     for position, message in enumerate(messages):

@@ -17,7 +17,7 @@ _OFF = "Memory across conversations is off, so facts cannot be changed."
 
 def memory_tools(
     search: Callable[[str, Sequence[AnyMessage]], str],
-    shelf_of: Callable[[Any], UserMemoryStore | None],
+    user_memory_of: Callable[[Any], UserMemoryStore | None],
 ) -> list[BaseTool]:
     # Descriptions are short because every prompt pays for them.
 
@@ -39,11 +39,11 @@ def memory_tools(
         return change(runtime, lambda facts: facts.forget(topic))
 
     def change(runtime: Any, action: Callable[[Facts], object]) -> str:
-        shelf = shelf_of(runtime)
-        if shelf is None or current_thread() is None:
+        user_memory = user_memory_of(runtime)
+        if user_memory is None or current_thread() is None:
             return _OFF
         try:
-            with Facts.changing(shelf) as facts:
+            with Facts.changing(user_memory) as facts:
                 action(facts)
         except FactError as error:
             return f"Not done. {error}"

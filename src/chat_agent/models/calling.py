@@ -2,12 +2,14 @@
 
 import logging
 import random
-from collections import defaultdict
+import weakref
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, sleep
 from chat_agent.messages.repair import with_text
@@ -32,14 +34,10 @@ class ReliableCall(StepMiddleware):
     """Retries what may pass, adapts to what the model refuses, and cleans the reply."""
 
     def __init__(self) -> None:
-        self._quirks_of_given: dict[int, set[str]] = defaultdict(set)
+        self._quirks_by_model_id: dict[int, set[str]] = {}
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[ModelResponse[Any]]:
-        model = request.model
-        known = (
-            model.quirks if isinstance(model, ChatEndpoint) else self._quirks_of_given[id(model)]
-        )
-        draft = Draft(known)
+        draft = Draft(self._known_quirks(request.model))
         retries, complaints, was_unfinished = 0, list[str](), False
         while True:
             try:
@@ -49,7 +47,7 @@ class ReliableCall(StepMiddleware):
                 reply = draft.reply or response.result[0]
                 assert isinstance(reply, AIMessage)
                 if was_unfinished or reply.response_metadata.get("finish_reason") != UNFINISHED:
-                    return ModelResponse([_cleaned(reply, request.state["messages"])])
+                    return _with_reply(response, _cleaned(reply, request.state["messages"]))
                 was_unfinished = True
             except BadReply as bad:
                 complaints.append(str(bad))
@@ -74,6 +72,14 @@ class ReliableCall(StepMiddleware):
                 if retries > 2 or wait > _NOTICEABLE_WAIT:
                     request.runtime.stream_writer({"warning": "The provider is busy; retrying."})
                 yield sleep(wait)
+
+    def _known_quirks(self, model: BaseChatModel) -> set[str]:
+        if isinstance(model, ChatEndpoint):
+            return model.quirks
+        if id(model) not in self._quirks_by_model_id:
+            # Other middleware may make a model for each call, and Python reuses a freed one's id.
+            weakref.finalize(model, self._quirks_by_model_id.pop, id(model), None)
+        return self._quirks_by_model_id.setdefault(id(model), set())
 
 
 def _next_quirk(fault: Fault, request: ModelRequest[Any], tried: set[str]) -> str | None:
@@ -124,6 +130,18 @@ def _cleaned(reply: AIMessage, transcript: list[AnyMessage]) -> AIMessage:
     if not cleaned.id or cleaned.id in [old.id for old in transcript]:
         cleaned.id = str(uuid4())
     return cleaned
+
+
+def _with_reply(response: ModelResponse[Any], reply: AIMessage) -> ModelResponse[Any]:
+    """Put the cleaned reply in the response, and keep its structured output."""
+    raw, *results = response.result
+    # LangChain has already answered a structured-output call, whose id cleaning may have changed.
+    calls = zip(getattr(raw, "tool_calls", []), reply.tool_calls, strict=False)
+    new_ids = {old["id"]: new["id"] for old, new in calls}
+    for result in results:
+        if isinstance(result, ToolMessage):
+            result.tool_call_id = new_ids.get(result.tool_call_id) or result.tool_call_id
+    return replace(response, result=[reply, *results])
 
 
 def _wait(fault: Fault, retries: int) -> float | None:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from cachetools import LRUCache
@@ -12,9 +13,10 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
 from chat_agent.context import option
-from chat_agent.models import endpoint
 from chat_agent.models.chat import ChatEndpoint
+from chat_agent.models.endpoint import Endpoint, configured
 from chat_agent.models.errors import ModelError
+from chat_agent.models.local.server import local_model, serve
 from chat_agent.settings import Settings
 
 _WINDOW_SECONDS = 120
@@ -31,48 +33,65 @@ class _NotChosen(BaseChatModel):
         raise ModelError("ModelChoice must be among the agent's middleware.")
 
 
+@dataclass
+class _Slot:
+    """One model, with the lock under which it is made and its window is asked for."""
+
+    model: ChatEndpoint | None = None
+    ask_window_at: float = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
 class Models:
-    """The models of the configured endpoint, each made when it is first asked for. Blocking."""
+    """Makes the configured endpoint's models, each when it is first asked for. Methods block.
+
+    `given` is a model that replaces all of them. `initial` is the model to give `create_agent`.
+    `download` is the progress of the local model's download, whichever `Models` started it.
+    """
 
     def __init__(self, settings: Settings, given: BaseChatModel | None = None) -> None:
         self.initial = given or _NotChosen()
+        self.download = local_model(settings.local_model).download
         self._settings = settings
         self._given = given
-        self._endpoint = endpoint.configured(settings)
-        self._default = settings.model if self._endpoint else None
-        self._models: LRUCache[str, ChatEndpoint] = LRUCache(32)
-        self._ask_window_at: LRUCache[str, float] = LRUCache(32)
-        self._lock = threading.Lock()
+        self._endpoint = configured(settings)
+        self._default_name = settings.model if self._endpoint else None
+        self._default_name_lock = threading.Lock()
+        self._slots: LRUCache[str, _Slot] = LRUCache(32)
+        self._slots_lock = threading.Lock()
 
     def chat(self, name: str | None = None) -> BaseChatModel:
+        """The model of this name, or the default one, with its window in its `profile`."""
         if self._given:
             return self._given
-        with self._lock:
-            if self._endpoint is None:
-                from chat_agent.models.local.server import serve
-
-                self._endpoint = serve(self._settings.local_model)
-            if not name:
-                name = self._default = self._default or self._endpoint.default_model()
-            if name not in self._models:
-                timeout = self._settings.timeout
-                self._models[name] = ChatEndpoint.at(self._endpoint, name, timeout=timeout)
-            model = self._models[name]
-            if model.profile is None or time.monotonic() >= self._ask_window_at.get(name, 0):
-                window = self._endpoint.window(name)
+        endpoint = self._endpoint or serve(self._settings.local_model, self.download)
+        name = name or self._default(endpoint)
+        with self._slots_lock:
+            slot = self._slots.setdefault(name, _Slot())
+        # Asking for a window can take seconds, which must not delay the users of other models.
+        with slot.lock:
+            if slot.model is None:
+                slot.model = ChatEndpoint.at(endpoint, name, timeout=self._settings.timeout)
+            if time.monotonic() >= slot.ask_window_at:
+                window = endpoint.window(name)
                 # LangChain's own profile goes by the model's name, which a proxy may reuse.
-                model.profile = {"max_input_tokens": window.tokens} if window.tokens else {}
-                self._ask_window_at[name] = time.monotonic() + _WINDOW_SECONDS * window.settled
-            return model
+                slot.model.profile = {"max_input_tokens": window.tokens} if window.tokens else {}
+                slot.ask_window_at = time.monotonic() + _WINDOW_SECONDS * window.settled
+            return slot.model
 
     def utility(self) -> BaseChatModel | None:
         """The model for summaries and titles, if the settings name one."""
         name = self._settings.utility_model
         return self.chat(name) if name and not self._given else None
 
+    def _default(self, endpoint: Endpoint) -> str:
+        with self._default_name_lock:
+            self._default_name = self._default_name or endpoint.default_model()
+            return self._default_name
+
 
 class ModelChoice(StepMiddleware):
-    """Applies the run's context."""
+    """Applies the run's `model`, `temperature` and `system_prompt` options to the request."""
 
     def __init__(self, models: Models, settings: Settings) -> None:
         self._models = models
@@ -88,7 +107,13 @@ class ModelChoice(StepMiddleware):
             arguments["model"] = name
         if (temperature := option(request.runtime, "temperature")) is not None:
             arguments["temperature"] = temperature
-        prompts = [self._settings.system_prompt, option(request.runtime, "system_prompt")]
-        system = SystemMessage("\n\n".join(dict.fromkeys(filter(None, prompts))))
+        system = _extended(request.system_message, option(request.runtime, "system_prompt"))
         request = request.override(model=model, model_settings=arguments, system_message=system)
         return (yield proceed(request))
+
+
+def _extended(system: SystemMessage | None, addition: str | None) -> SystemMessage | None:
+    base = system.text if system else ""
+    if not addition or addition == base:
+        return system
+    return SystemMessage(f"{base}\n\n{addition}" if base else addition)

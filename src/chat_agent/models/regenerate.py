@@ -1,8 +1,9 @@
 """Answering again without losing the old answer until there is a new one."""
 
+from dataclasses import replace
 from typing import Any
 
-from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import RemoveMessage
 
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps
@@ -21,5 +22,6 @@ class Regenerate(StepMiddleware):
         response = yield proceed(request.override(messages=earlier))
         # With no new answer, as when moderation refuses, the old one stays.
         if not any(message.type == "ai" for message in response.result):
-            raise ModelError(read_notes(response.result[0])["refused"])
-        return ModelResponse([RemoveMessage(str(old.id)), *response.result])
+            refusals = (read_notes(message).get("refused") for message in response.result)
+            raise ModelError(next(refusals, None) or "No new answer came; try again.")
+        return replace(response, result=[RemoveMessage(str(old.id)), *response.result])

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from chat_agent.client import ChatError, NotFound
 from chat_agent.client.transfer.archive import as_json, as_markdown
 from chat_agent.memory.user.facts import FactError, Facts
-from chat_agent.models.local.server import download
+from chat_agent.models.local.server import local_model
 from chat_agent.server import host
 from chat_agent.server.caller import Caller, caller_of
 from chat_agent.server.search import search_conversations
@@ -55,6 +55,7 @@ class _ArchivedFact(_Fact):
 @router.get("/me")
 async def me(who: Who) -> Any:
     settings = host.settings()
+    download = local_model(settings.local_model).download
     return {
         "user": who.user,
         "has_keys": bool(settings.api_keys),

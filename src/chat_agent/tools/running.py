@@ -14,7 +14,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from chat_agent.common.text import storable, without_keys
+from chat_agent.common.text import frames_of, storable, without_keys
 
 logger = logging.getLogger(__name__)
 
@@ -75,10 +75,10 @@ def _contained(run: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[An
     return contained
 
 
-def failure(call: ToolCall, reason: str) -> ToolMessage:
+def failure(call: ToolCall, reason: str, error: Exception) -> ToolMessage:
+    """Log where a call failed, and return the result that tells the model why."""
     text = storable(without_keys(reason))
-    # The reason may quote the conversation, which a log must not outlive.
-    logger.warning("The tool %s failed; its result says why.", call["name"])
+    logger.warning("The tool %s failed; its result says why.\n%s", call["name"], frames_of(error))
     return ToolMessage(f"Error: {text}", tool_call_id=call["id"], name=call["name"], status="error")
 
 

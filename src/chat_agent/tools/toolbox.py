@@ -2,19 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from langchain.agents.middleware import (
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-    ToolCallRequest,
-)
+from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
-from langgraph.types import Command
 
+from chat_agent.common.jumps import back_to_model
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
 from chat_agent.messages.notes import Notes, now, read_notes, with_notes
 from chat_agent.tools import approval
@@ -35,7 +31,8 @@ class Toolbox(StepMiddleware):
         self._too_slow = f"the tool timed out after {timeout:g} seconds, and may still be running."
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
-        last = request.messages[-1] if request.messages else None
+        # Another middleware's `before_model` hook may have added instructions after the reply.
+        last = next((m for m in reversed(request.messages) if m.type != "system"), None)
         if isinstance(last, AIMessage) and approval.is_waiting(last):
             return ModelResponse(list(approval.ask(last)))
         if _rounds(request.messages) >= _MOST_ROUNDS:
@@ -48,17 +45,12 @@ class Toolbox(StepMiddleware):
             for warning in list(self._mcp.warnings.values()):
                 request.runtime.stream_writer({"warning": warning})
         response = yield proceed(request.override(tools=list(tools.values())))
-        if not isinstance(response, ModelResponse) or not response.result:
-            return response
-        reply, *others = response.result
-        calls = reply.tool_calls if isinstance(reply, AIMessage) else []
-        held = [str(call["id"]) for call in calls if approval.is_marked(tools.get(call["name"]))]
-        if not held:
+        result = [_with_held_calls(message, tools) for message in response.result]
+        if not any(map(approval.is_waiting, result)):
             return response
         # The reply is saved first, and asked about in a step of its own: a step that interrupts
         # runs again when it resumes, and the model must not.
-        saved = ModelResponse[Any]([with_notes(reply, {"held": held}), *others])
-        return ExtendedModelResponse(saved, Command(update={"jump_to": "model"}))
+        return back_to_model(replace(response, result=result))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         try:
@@ -89,7 +81,14 @@ class Toolbox(StepMiddleware):
             raise error
         timed_out = isinstance(error, TimeoutError) and not str(error)
         reason = self._too_slow if timed_out else f"{type(error).__name__}: {error}"
-        return failure(request.tool_call, reason)
+        return failure(request.tool_call, reason, error)
+
+
+def _with_held_calls(message: AnyMessage, tools: dict[str, Any]) -> AnyMessage:
+    """Note on a reply which of its calls need approval."""
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    held = [str(call["id"]) for call in calls if approval.is_marked(tools.get(call["name"]))]
+    return with_notes(message, {"held": held}) if held else message
 
 
 def _rounds(messages: Sequence[AnyMessage]) -> int:

@@ -9,13 +9,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import compress, islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from chat_agent.memory.recall import ranking
 from chat_agent.memory.recall.terms import tells_when, terms, wordness
 from chat_agent.memory.tokens import count
+
+# The `role` of a passage that was not said in any conversation.
+REFERENCE = "reference"
 
 _MOST_TERMS = 64
 _MOST_POSTINGS = 200_000
@@ -44,6 +47,21 @@ class Passage(NamedTuple):
     text: str
     tokens: int
     time: datetime | None
+
+
+class PassageSource(Protocol):
+    """Somewhere that recall looks for passages, made ready for one question."""
+
+    @property
+    def index(self) -> "Index":
+        """The passages to rank by their words."""
+
+    @property
+    def suggested(self) -> Sequence[Passage]:
+        """Passages that the source chose by its own means, best first. They need share no word."""
+
+    def allows(self, passage: Passage) -> bool:
+        """Whether this passage of the index may be recalled now."""
 
 
 _Wanted = Callable[[Passage], bool]
@@ -207,26 +225,44 @@ class Index:
         return map(_Hit, compress(passages, kept), *rounded[:, kept].tolist())
 
 
-def search(indexes: Sequence[Index], query: dict[str, float], wanted: _Wanted) -> list[Passage]:
-    """The best passages of all the indexes, ranked as if they were one."""
+def search(sources: Sequence[PassageSource], query: dict[str, float]) -> list[Passage]:
+    """Rank the passages of all the sources together, best first. `query` weighs each term."""
+    return _merged([_by_words(sources, query), *(source.suggested for source in sources)])
+
+
+def _merged(rankings: Sequence[Sequence[Passage]]) -> list[Passage]:
+    """Interleave rankings so that each gets an equal share of any number of tokens."""
+    tokens_ahead: dict[Passage, int] = {}
+    for passages in rankings:
+        spent = 0
+        for passage in passages:
+            tokens_ahead[passage] = min(spent, tokens_ahead.get(passage, spent))
+            spent += passage.tokens
+    return sorted(tokens_ahead, key=tokens_ahead.__getitem__)
+
+
+def _by_words(sources: Sequence[PassageSource], query: dict[str, float]) -> list[Passage]:
+    """Rank the passages that match the query, as if all the indexes were one."""
+    indexes = [source.index for source in sources]
     live = sum(index._live for index in indexes)
-    weighed = sorted(_weighed(indexes, query, wanted), key=lambda term: -term.weight)[:_MOST_TERMS]
+    weighed = sorted(_weighed(sources, query), key=lambda term: -term.weight)[:_MOST_TERMS]
     if not weighed or not live:
         return []
     average_length = sum(index._total_length for index in indexes) / live
-    hits = [hit for index in indexes for hit in index._hits(weighed, average_length, wanted)]
+    hits = [hit for s in sources for hit in s.index._hits(weighed, average_length, s.allows)]
     # The newest first among equals: a correction matters more than what it corrects.
     hits.sort(key=lambda hit: _when(hit.passage), reverse=True)
     best = sorted(hits, key=lambda hit: -hit.score)[:_RESULTS]
     return list(dict.fromkeys([*_certain(hits), *(hit.passage for hit in best)]))
 
 
-def _weighed(indexes: Sequence[Index], query: dict[str, float], wanted: _Wanted) -> Iterator[_Term]:
+def _weighed(sources: Sequence[PassageSource], query: dict[str, float]) -> Iterator[_Term]:
+    indexes = [source.index for source in sources]
     size = sum(len(index._places) for index in indexes)
     for term, asked in query.items():
         if holders := sum(len(index._postings.get(term, ())) for index in indexes):
-            held = (passage for index in indexes for passage in index._holders(term))
-            few = sum(map(wanted, held)) if holders <= _RARE_WITH_UNWANTED else holders
+            allowed = (s.allows(passage) for s in sources for passage in s.index._holders(term))
+            few = sum(allowed) if holders <= _RARE_WITH_UNWANTED else holders
             rare = wordness(term) / few if 0 < few <= _RARE else 0
             yield _Term(term, asked, asked * ranking.rarity(holders, size), rare)
 

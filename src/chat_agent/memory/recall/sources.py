@@ -1,17 +1,18 @@
 """Gathering a prompt's parts from the transcript and the store. Every call blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage, AnyMessage
 
 from chat_agent.context import current_thread
 from chat_agent.memory import summary
-from chat_agent.memory.budget import choose_window
+from chat_agent.memory.budget import RecentTurns, choose_recent_turns
 from chat_agent.memory.cache import Cache
 from chat_agent.memory.prompt import Parts
 from chat_agent.memory.recall import quoting
-from chat_agent.memory.recall.index import Passage, search
+from chat_agent.memory.recall.index import Index, Passage, PassageSource, search
 from chat_agent.memory.recall.terms import query_terms
 from chat_agent.memory.tokens import clip, count
 from chat_agent.memory.transcript import Entry, Transcript
@@ -25,6 +26,33 @@ from chat_agent.models.errors import ModelError
 _CACHE_BYTES = 256 * 2**20
 _LONGEST_QUERY = 2000
 _SEARCH_TOKENS = 1000
+
+
+@dataclass
+class ThisThread:
+    """Offers the current thread's messages, at the positions asked for, as a `PassageSource`."""
+
+    index: Index
+    wants_position: Callable[[int], bool]
+    suggested: Sequence[Passage] = ()
+
+    def allows(self, passage: Passage) -> bool:
+        """Whether the passage's message is at a wanted position."""
+        return self.wants_position(passage.position)
+
+
+@dataclass
+class OtherConversations:
+    """Offers what the user has shared from other threads, as a `PassageSource`."""
+
+    index: Index
+    this_thread: str | None
+    facts: Facts
+    suggested: Sequence[Passage] = ()
+
+    def allows(self, passage: Passage) -> bool:
+        """Whether the passage is from another thread, and gives away no forgotten fact."""
+        return passage.source != self.this_thread and not self.facts.hides(passage, self.index)
 
 
 class PromptSources:
@@ -43,7 +71,8 @@ class PromptSources:
         messages: Sequence[AnyMessage],
         system: str,
         tool_tokens: int,
-        shelf: UserMemoryStore | None,
+        user_memory: UserMemoryStore | None,
+        extra_sources: Sequence[PassageSource],
         budget: int,
     ) -> tuple[Parts, bool]:
         """The parts, and whether the summary among them is due to be rewritten."""
@@ -52,37 +81,38 @@ class PromptSources:
                 f"The tools' schemas take {tool_tokens} of the prompt's {budget} tokens; "
                 "use fewer tools, or raise CHAT_AGENT_CONTEXT_TOKENS or the model's window."
             )
-        facts = Facts(shelf) if shelf else None
+        facts = Facts(user_memory) if user_memory else None
         with self.transcript(messages) as transcript, ExitStack() as stack:
             entries = list(transcript.entries)
             instructions = clip(_instructions(system, transcript), (budget - tool_tokens) // 2)
             facts_text = clip(facts.as_prompt(), (budget - tool_tokens) // 4) if facts else ""
             fixed = tool_tokens + count(instructions) + count(facts_text)
-            window = choose_window(entries, budget, fixed, recalls=shelf is not None)
-            parts = Parts(budget, entries, instructions, facts_text, tool_tokens, window)
-            indexes = [] if window.holds_all(entries) else [transcript.index()]
-            if shelf:
-                shared = stack.enter_context(self._shared.use((id(shelf.store), shelf.label)))
-                shared.refresh(shelf)
-                indexes.append(shared.index)
-            thread = current_thread()
+            looks_elsewhere = bool(user_memory or extra_sources)
+            recent = choose_recent_turns(entries, budget, fixed, recalls=looks_elsewhere)
+            parts = Parts(budget, entries, instructions, facts_text, tool_tokens, recent)
 
-            def wanted(passage: Passage) -> bool:
-                if not passage.source:
-                    return (
-                        passage.position < entries[-1].turn and passage.position not in window.whole
-                    )
-                return passage.source != thread and not (
-                    facts and facts.hides(passage, shared.index)
-                )
-
-            if indexes:
-                parts.ranked = search(indexes, _question(entries), wanted)
-            if shelf:
+            sources: list[PassageSource] = []
+            if not recent.holds_all(entries):
+                sources.append(_left_out_of(recent, transcript))
+            if user_memory and facts:
+                others = stack.enter_context(self._other_conversations(user_memory, facts))
+                sources.append(others)
                 for call_id, query in _searches(entries):
-                    parts.found_elsewhere[call_id] = search([shared.index], _query(query), wanted)
+                    parts.found_elsewhere[call_id] = search([others], _query(query))
+            sources += extra_sources
+            if sources:
+                parts.ranked = search(sources, _question(entries))
+
             parts.summary = summary.latest(transcript)
-            return parts, summary.is_due(transcript, parts.summary, window.start, budget)
+            return parts, summary.is_due(transcript, parts.summary, recent.start, budget)
+
+    @contextmanager
+    def _other_conversations(
+        self, user_memory: UserMemoryStore, facts: Facts
+    ) -> Iterator[OtherConversations]:
+        with self._shared.use((id(user_memory.store), user_memory.user_hash)) as shared:
+            shared.refresh(user_memory)
+            yield OtherConversations(shared.index, current_thread(), facts)
 
     def search(self, query: str, messages: Sequence[AnyMessage]) -> str:
         """The `search_history` tool."""
@@ -90,7 +120,7 @@ class PromptSources:
             last = transcript.entries[-1]
             # The question itself is no find, unless it is so long that it may have been clipped.
             asked = last.turn if transcript.entries[last.turn].tokens < 400 else None
-            ranked = search([transcript.index()], _query(query), lambda p: p.position != asked)
+            ranked = search([ThisThread(transcript.index(), lambda at: at != asked)], _query(query))
         found = quoting.quote(quoting.select(ranked, _SEARCH_TOKENS), now())
         return found or "Nothing in this conversation has those words."
 
@@ -100,18 +130,28 @@ class PromptSources:
             last_at, failures = transcript.summary_failures
             transcript.summary_failures = (at, failures + 1 if at == last_at else 1)
 
-    def share(self, messages: Sequence[AnyMessage], shelf: UserMemoryStore, thread: str) -> None:
+    def share(
+        self, messages: Sequence[AnyMessage], user_memory: UserMemoryStore, thread: str
+    ) -> None:
         is_private = read_notes(messages[-1]).get("memory") == "thread"
-        if is_private and shelf.store.get(shelf.threads, thread) is None:
+        if is_private and user_memory.store.get(user_memory.threads, thread) is None:
             return
         with self.transcript(messages) as transcript:
-            share(shelf, thread, transcript.entries)
+            share(user_memory, thread, transcript.entries)
 
-    def withdraw(self, messages: Sequence[AnyMessage], shelf: UserMemoryStore, thread: str) -> None:
+    def withdraw(
+        self, messages: Sequence[AnyMessage], user_memory: UserMemoryStore, thread: str
+    ) -> None:
         """Stop sharing what an edit or a fork has removed, since its reply may never come."""
-        if (head := shelf.store.get(shelf.threads, thread)) and head.value["chunks"]:
+        if (head := user_memory.store.get(user_memory.threads, thread)) and head.value["chunks"]:
             with self.transcript(messages) as transcript:
-                share(shelf, thread, transcript.entries[: transcript.entries[-1].turn])
+                share(user_memory, thread, transcript.entries[: transcript.entries[-1].turn])
+
+
+def _left_out_of(recent: RecentTurns, transcript: Transcript) -> ThisThread:
+    """The earlier turns' messages that the prompt does not already hold whole."""
+    turn = transcript.entries[-1].turn
+    return ThisThread(transcript.index(), lambda at: at < turn and at not in recent.whole)
 
 
 def _instructions(system: str, transcript: Transcript) -> str:

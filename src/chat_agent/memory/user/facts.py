@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 from langgraph.store.base import PutOp
 
@@ -27,7 +28,9 @@ _MOST_MARKS = 10
 _NUMBERED = re.compile(r"note-\d+")
 # Words of the way that facts are phrased, not of what they say.
 _PHRASING = "user name named called like likes prefer prefers favorite 用户 名字 喜欢"
-_changing = threading.Lock()
+# The graph and the server's routes change the same facts, so these locks belong to the process.
+_user_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+_user_locks_guard = threading.Lock()
 
 
 class FactError(ValueError):
@@ -41,18 +44,22 @@ class Facts:
     learned from. Marks find what must not be recalled, and hold no text.
     """
 
-    def __init__(self, shelf: UserMemoryStore) -> None:
-        self._shelf = shelf
-        values = sorted((item.value for item in shelf.items(shelf.facts)), key=lambda v: v["time"])
+    def __init__(self, user_memory: UserMemoryStore) -> None:
+        self._user_memory = user_memory
+        values = sorted(
+            (item.value for item in user_memory.items(user_memory.facts)), key=lambda v: v["time"]
+        )
         self.known = [value for value in values if "text" in value]
         self.forgotten = [value for value in values if "text" not in value]
 
     @classmethod
     @contextmanager
-    def changing(cls, shelf: UserMemoryStore) -> Iterator["Facts"]:
-        """One change at a time, or a model's parallel calls would pass the cap together."""
-        with _changing:
-            yield cls(shelf)
+    def changing(cls, user_memory: UserMemoryStore) -> Iterator["Facts"]:
+        """Load a user's facts under that user's lock, so that parallel calls keep to the cap."""
+        with _user_locks_guard:
+            lock = _user_locks.setdefault(user_memory.user_hash, threading.Lock())
+        with lock:
+            yield cls(user_memory)
 
     def remember(
         self, topic: str | None, text: str, *, thread: str | None = None, message: str | None = None
@@ -91,11 +98,11 @@ class Facts:
             topics = ", ".join(fact["topic"] for fact in self.known) or "none"
             raise FactError(f"There is no fact with that topic; the topics are: {topics}.")
         self.keep_forgotten({"time": now().isoformat(), "marks": fact["marks"]})
-        self._shelf.store.delete(self._shelf.facts, _key(fact["topic"]))
+        self._user_memory.store.delete(self._user_memory.facts, _key(fact["topic"]))
 
     def keep_forgotten(self, forgotten: dict[str, Any]) -> None:
         if forgotten not in self.forgotten:
-            self._shelf.store.put(self._shelf.facts, uuid4().hex, forgotten)
+            self._user_memory.store.put(self._user_memory.facts, uuid4().hex, forgotten)
 
     def as_prompt(self) -> str:
         lines = [f"- {fact['topic']}: {fact['text']}" for fact in self.known]
@@ -129,8 +136,8 @@ class Facts:
             "thread": thread,
             "marks": [*earlier, *marks][-_MOST_MARKS:],
         }
-        claim = [self._shelf.claim(thread)] if thread else []
-        self._shelf.store.batch([*claim, PutOp(self._shelf.facts, _key(topic), fact)])
+        claim = [self._user_memory.claim(thread)] if thread else []
+        self._user_memory.store.batch([*claim, PutOp(self._user_memory.facts, _key(topic), fact)])
         self.known = [*(other for other in self.known if other is not old), fact]
         return fact
 

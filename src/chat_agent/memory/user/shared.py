@@ -9,29 +9,31 @@ from langgraph.store.base import GetOp, PutOp
 
 from chat_agent.memory.recall.index import Index, Passage, passages_of
 from chat_agent.memory.transcript import Entry, time_of
-from chat_agent.memory.user.store import UserMemoryStore, clock
+from chat_agent.memory.user.store import UserMemoryStore, now_ms
 from chat_agent.messages.notes import parse_time
 
 _CHUNK = 32
-# A write may land after a later one, or come from a server whose clock is behind.
+# A write may land after a later one, or come from a server whose now_ms is behind.
 _OVERLAP_MS = 5_000
 _FULL_READ_MS = 300_000
 
 
-def share(shelf: UserMemoryStore, thread: str, entries: Sequence[Entry]) -> None:
+def share(user_memory: UserMemoryStore, thread: str, entries: Sequence[Entry]) -> None:
     """Bring the store's copy of the conversation in line with it, writing only what changed."""
-    head = shelf.store.get(shelf.threads, thread)
+    head = user_memory.store.get(user_memory.threads, thread)
     old = head.value["chunks"] if head else []
     chunks = [list(chunk) for _, chunk in groupby(_shared(entries), lambda e: e.turn // _CHUNK)]
     new = [chunk[-1].digest for chunk in chunks]
     if new == old:
         return
-    changes = [] if old else [shelf.claim(thread)]
+    changes = [] if old else [user_memory.claim(thread)]
     for number in range(max(len(old), len(new))):
         if new[number : number + 1] != old[number : number + 1]:
             value = {"said": _said(entries, chunks[number])} if number < len(new) else None
-            changes.append(PutOp(shelf.said(thread), str(number), value))
-    shelf.store.batch([*changes, PutOp(shelf.threads, thread, {"at": clock(), "chunks": new})])
+            changes.append(PutOp(user_memory.said(thread), str(number), value))
+    user_memory.store.batch(
+        [*changes, PutOp(user_memory.threads, thread, {"at": now_ms(), "chunks": new})]
+    )
 
 
 def _shared(entries: Sequence[Entry]) -> Iterator[Entry]:
@@ -73,23 +75,28 @@ class SharedIndex:
     def size(self) -> int:
         return 1000 + self.index.size
 
-    def refresh(self, shelf: UserMemoryStore) -> None:
-        now = clock()
+    def refresh(self, user_memory: UserMemoryStore) -> None:
+        now = now_ms()
         full = now - self._fully_read_at > _FULL_READ_MS
         changed = None if full else {"at": {"$gt": self._read_at - _OVERLAP_MS}}
-        heads = {item.key: item.value["chunks"] for item in shelf.items(shelf.threads, changed)}
+        heads = {
+            item.key: item.value["chunks"]
+            for item in user_memory.items(user_memory.threads, changed)
+        }
         for thread in (heads.keys() | self._chunks.keys()) if full else heads:
-            self._follow(shelf, thread, heads.get(thread, []))
+            self._follow(user_memory, thread, heads.get(thread, []))
         self._read_at = now
         if full:
             self._fully_read_at = now
 
-    def _follow(self, shelf: UserMemoryStore, thread: str, digests: list[str]) -> None:
+    def _follow(self, user_memory: UserMemoryStore, thread: str, digests: list[str]) -> None:
         held = dict(self._chunks.get(thread, []))
         if list(held) == digests:
             return
         missing = [number for number, digest in enumerate(digests) if digest not in held]
-        items = shelf.store.batch([GetOp(shelf.said(thread), str(number)) for number in missing])
+        items = user_memory.store.batch(
+            [GetOp(user_memory.said(thread), str(number)) for number in missing]
+        )
         for number, item in zip(missing, items, strict=True):
             said = getattr(item, "value", {}).get("said", [])
             held[digests[number]] = [

@@ -20,16 +20,16 @@ _ROOT = "chat-agent"
 _PAGE = 10_000
 
 
-def clock() -> int:
+def now_ms() -> int:
     """Milliseconds: Postgres compares them as text, so all must have the same length."""
     return int(time.time() * 1000)
 
 
 class UserMemoryStore:
-    def __init__(self, store: BaseStore, user_label: str) -> None:
+    def __init__(self, store: BaseStore, user_hash: str) -> None:
         self.store = store
-        self.label = user_label
-        self.root = (_ROOT, "users", user_label)
+        self.user_hash = user_hash
+        self.root = (_ROOT, "users", user_hash)
         self.threads = (*self.root, "threads")
         self.facts = (*self.root, "facts")
 
@@ -51,14 +51,14 @@ class UserMemoryStore:
 
     def claim(self, thread: str) -> PutOp:
         """Note that something here came from the thread, for the day that it is deleted."""
-        return PutOp(_claims(thread), self.label, {"thread": thread})
+        return PutOp(_claims(thread), self.user_hash, {"thread": thread})
 
     def forget_thread(self, thread: str) -> None:
         learned = [i for i in self.items(self.facts) if i.value.get("thread") == thread]
         self._delete([*self.items(self.said(thread)), *learned])
         # An empty entry stays, to tell other processes to drop what they have cached.
-        self.store.put(self.threads, thread, {"at": clock(), "chunks": []})
-        self.store.delete(_claims(thread), self.label)
+        self.store.put(self.threads, thread, {"at": now_ms(), "chunks": []})
+        self.store.delete(_claims(thread), self.user_hash)
 
     def thread_ids(self) -> set[str]:
         """The threads that anything here came from."""

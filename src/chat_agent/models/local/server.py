@@ -4,10 +4,9 @@ import logging
 import secrets
 import threading
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-import httpx
+import httpx2
 
 from chat_agent.models.endpoint import Endpoint
 from chat_agent.models.errors import ModelError
@@ -28,18 +27,39 @@ class Download:
     total: int = 0
 
 
-download = Download()
-_starting = threading.Lock()
+class LocalModel:
+    """Owns one local model's server, and the progress of its download."""
+
+    def __init__(self, setting: str | None) -> None:
+        self.download = Download()
+        self._setting = setting
+        self._lock = threading.Lock()
+        self._endpoint: Endpoint | None = None
+        self._server: Any = None  # The server stops when nothing refers to it.
+
+    def serve(self, download: Download | None = None) -> Endpoint:
+        """The model's endpoint. The first call downloads the weights and starts the server."""
+        with self._lock:
+            if self._endpoint is None:
+                self._server, self._endpoint = _start(self._setting, download or self.download)
+            return self._endpoint
 
 
-def serve(setting: str | None) -> Endpoint:
-    with _starting:
-        return _start(setting)[1]
+# A loaded model takes gigabytes, so all the graphs and apps in a process share it.
+_by_setting: dict[str | None, LocalModel] = {}
 
 
-@cache
-def _start(setting: str | None) -> tuple[Any, Endpoint]:
-    """The server is returned only so that the cache keeps it alive."""
+def local_model(setting: str | None) -> LocalModel:
+    """This process's one `LocalModel` for a value of CHAT_AGENT_LOCAL_MODEL. Starts nothing."""
+    return _by_setting.setdefault(setting, LocalModel(setting))
+
+
+def serve(setting: str | None, download: Download | None = None) -> Endpoint:
+    """The endpoint of the model that the setting names, with progress reported to `download`."""
+    return local_model(setting).serve(download)
+
+
+def _start(setting: str | None, download: Download) -> tuple[Any, Endpoint]:
     weights = locate(setting)
     if weights.note:
         logger.warning(weights.note)
@@ -74,7 +94,7 @@ def _start(setting: str | None) -> tuple[Any, Endpoint]:
             f"Could not load {path} ({error}); check CHAT_AGENT_LOCAL_MODEL."
         ) from None
     root = server.listening_address
-    props = httpx.get(f"{root}/props", headers={"Authorization": f"Bearer {key}"}, trust_env=False)
+    props = httpx2.get(f"{root}/props", headers={"Authorization": f"Bearer {key}"}, trust_env=False)
     # Thinking takes a CPU half a minute a turn.
     quirks = {"no_thinking"}
     if "tools" not in props.json().get("chat_template", ""):
