@@ -1,9 +1,12 @@
 """A run's options, and who the user is."""
 
-from typing import Any, Literal
+import dataclasses
+from typing import Any, Literal, NotRequired, get_type_hints
 
 from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from pydantic import BaseModel, Field, model_validator
+from typing_extensions import TypedDict, is_typeddict
 
 from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER
 
@@ -31,17 +34,52 @@ class Context(BaseModel):
     @classmethod
     def _empty_is_unset(cls, values: Any) -> Any:
         # A cleared field in Studio's form arrives as "".
-        return {k: v for k, v in values.items() if v != ""} if isinstance(values, dict) else values
+        if not isinstance(values, dict):
+            return values
+        return {k: v for k, v in values.items() if v != "" or k not in Context.model_fields}
+
+
+def with_our_options(schema: type) -> type:
+    """Extend a developer's context schema with the fields of `Context` that it lacks."""
+    # LangGraph's server drops every option that the graph's schema does not name.
+    name = schema.__name__
+    if issubclass(schema, Context):
+        return schema
+    if issubclass(schema, BaseModel):
+        return type(name, (schema, Context), {"__module__": schema.__module__})
+    ours = {option: field.annotation for option, field in Context.model_fields.items()}
+    if dataclasses.is_dataclass(schema):
+        added = [
+            (option, kind, dataclasses.field(default=None, kw_only=True))
+            for option, kind in ours.items()
+            if option not in schema.__dataclass_fields__
+        ]
+        frozen = schema.__dataclass_params__.frozen  # type: ignore[attr-defined]
+        return dataclasses.make_dataclass(name, added, bases=(schema,), frozen=frozen)
+    if is_typeddict(schema):
+        keys = {option: NotRequired[kind] for option, kind in ours.items()}
+        keys |= get_type_hints(schema, include_extras=True)
+        return TypedDict(name, keys, total=schema.__total__)  # type: ignore
+    raise TypeError("context_schema must be a dataclass, a Pydantic model or a TypedDict.")
 
 
 def option(runtime: Any, name: str) -> Any:
-    """One option from whatever the agent has as its context, which may be nothing."""
+    """Read one option from the run's context, whatever its type. An unset option is None."""
     context = runtime.context
-    return context.get(name) if isinstance(context, dict) else getattr(context, name, None)
+    value = context.get(name) if isinstance(context, dict) else getattr(context, name, None)
+    return None if value == "" else value
 
 
 def current_user(runtime: Any) -> str:
-    """The user's id, from a tool's or a middleware's runtime. The local user's id is ""."""
+    """Return the id of the user whom this run is for.
+
+    Args:
+        runtime: A tool's `ToolRuntime`, or the runtime that a middleware or a node is given.
+
+    Returns:
+        The signed-in user, else the run's `user_id`, else the thread's owner. With none of these
+        it is "", the local user.
+    """
     signed_in = runtime.server_info and runtime.server_info.user
     if signed_in and signed_in.identity != OPEN_IDENTITY:
         return str(signed_in.identity)
@@ -50,9 +88,9 @@ def current_user(runtime: Any) -> str:
 
 
 def current_thread() -> str | None:
-    """The id of the thread that this run is saved in, if it is saved."""
+    """Return the id of the thread that this run is saved in, or None if it is not saved."""
     configurable = get_config()["configurable"]
-    # A server gives a run without a thread an id too, but no checkpointer.
-    if configurable.get("__pregel_checkpointer") is None:
+    # A server gives even an unsaved run a thread id, so only the checkpointer tells them apart.
+    if configurable.get(CONFIG_KEY_CHECKPOINTER) is None:
         return None
     return str(configurable["thread_id"])
