@@ -193,6 +193,15 @@ def init(
 
 
 @cli.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+def new(folder: Path) -> None:
+    """Write a project for an agent of your own, in a new or empty folder."""
+    from chat_agent.cli import new
+
+    new.write_project(folder)
+
+
+@cli.command()
 def doctor() -> None:
     """Check the settings, endpoint, model, tools and storage."""
     from chat_agent.cli import doctor
