@@ -15,6 +15,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 SAMPLE_TOOLS = ROOT / "tests/support/sample_tools.py"
+# A test that uses Chromium or the Postgres cluster is in the second tier without being marked.
+SLOW_FIXTURES = {"browser", "cluster"}
 
 
 def pytest_configure():
@@ -24,6 +26,19 @@ def pytest_configure():
     for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
         del os.environ[name]
     product_settings.ENV_FILE = Path(os.devnull)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Put each test in its tier, and in a group that one worker runs."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or "a_real_model" in item.name:
+            item.add_marker(pytest.mark.slow)
+        # A worker starts its own copy of each fixture, and a server takes seconds to start. So the
+        # quick tests of the shared server stay together, and the others stay with their file.
+        shares = "shared_server" in item.fixturenames and not item.get_closest_marker("slow")
+        group = "shared_server" if shares else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(autouse=True)
@@ -49,12 +64,18 @@ def model(provider):
 
 
 @pytest.fixture(scope="session")
-def server(provider, tmp_path_factory):
+def shared_server(provider, tmp_path_factory):
     """One `langgraph dev` with no keys, which tests share by being different users."""
     folder = tmp_path_factory.mktemp("server")
     tools = {"CHAT_AGENT_TOOLS": SAMPLE_TOOLS, "PAYMENTS": folder / "payments"}
     with DevServer(folder, **provider.env, **tools) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def server(shared_server):
+    """The server that `client` and `sdk` talk to. A module may override it with its own."""
+    return shared_server
 
 
 @pytest.fixture
