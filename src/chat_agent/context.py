@@ -94,3 +94,9 @@ def current_thread() -> str | None:
     if configurable.get(CONFIG_KEY_CHECKPOINTER) is None:
         return None
     return str(configurable["thread_id"])
+
+
+def is_subgraph() -> bool:
+    """Whether the agent is running inside a node of another graph."""
+    # A checkpoint namespace has one part for each level of graphs.
+    return "|" in get_config()["configurable"].get("checkpoint_ns", "")

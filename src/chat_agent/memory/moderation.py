@@ -1,13 +1,14 @@
 """Keeping what a provider's moderation refused out of later prompts."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AnyMessage
 
 from chat_agent.common.jumps import back_to_model
+from chat_agent.context import is_subgraph
 from chat_agent.messages.notes import read_notes, with_notes
 from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.models.errors import ModelError, classify
@@ -26,6 +27,11 @@ def mark_refused(messages: Sequence[AnyMessage], sentence: str) -> ExtendedModel
     suspects = _unanswered(messages)
     if not suspects:
         raise ModelError(sentence)
+    if is_subgraph():
+        # A subgraph that raises loses its marks, so an earlier turn may be the cause.
+        # Marking only those gives the latest message a try of its own.
+        earlier = list(dropwhile(lambda message: role_of(message) != "user", suspects))[1:]
+        suspects = [message for message in earlier if not is_withheld(message)] or suspects
     marked = [with_notes(message, {"refused": sentence}) for message in suspects]
     return back_to_model(ModelResponse([*marked]))
 

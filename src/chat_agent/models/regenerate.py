@@ -7,6 +7,7 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import RemoveMessage
 
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps
+from chat_agent.context import is_subgraph
 from chat_agent.messages.notes import read_notes
 from chat_agent.models.errors import ModelError
 
@@ -24,4 +25,9 @@ class Regenerate(StepMiddleware):
         if not any(message.type == "ai" for message in response.result):
             refusals = (read_notes(message).get("refused") for message in response.result)
             raise ModelError(next(refusals, None) or "No new answer came; try again.")
+        if is_subgraph():
+            # The outer graph is told of no removals, so the new reply takes the old one's id.
+            reply = next(message for message in response.result if message.type == "ai")
+            renamed = reply.model_copy(update={"id": old.id})
+            return replace(response, result=[renamed if m is reply else m for m in response.result])
         return replace(response, result=[RemoveMessage(str(old.id)), *response.result])
