@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import pkgutil
 
 from pydantic import BaseModel
 
@@ -10,7 +11,15 @@ from chat_agent.cli.main import cli
 from chat_agent.settings import Settings
 from tests.support.servers import ROOT
 
-MODULES = ["client", "context", "graph", "memory", "tools"]
+MODULES = ["client", "context", "graph", "memory", "testing", "tools"]
+# The public names of modules whose other names are private. Manifests name most of them.
+NAMES = [
+    "chat_agent.server.app:app",
+    "chat_agent.server.auth:auth",
+    "chat_agent.server.storage:checkpointer",
+    "chat_agent.server.storage:store",
+    "chat_agent.settings:Settings.load",
+]
 
 
 def signature(function):
@@ -21,7 +30,7 @@ def signature(function):
 
 
 def members(name, thing):
-    if inspect.isfunction(thing):
+    if inspect.isfunction(thing) or inspect.ismethod(thing):
         yield name + signature(thing)
     elif not inspect.isclass(thing):
         yield name
@@ -42,6 +51,8 @@ def surface():
     for module in (importlib.import_module(f"chat_agent.{name}") for name in MODULES):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
+    for name in NAMES:
+        yield from members(name.replace(":", "."), pkgutil.resolve_name(name))
     for name, command in {"": cli, **cli.commands}.items():
         options = sorted(
             option for p in command.params for option in p.opts if option.startswith("-")

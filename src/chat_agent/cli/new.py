@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from urllib.parse import quote, urlsplit
 
-from chat_agent.cli.screen import say
+from chat_agent.cli.screen import say, warn
 from chat_agent.client import InvalidInput
 
 # Each file there ends in .tmpl, so that git, the linters and pytest do not take it for ours.
@@ -38,6 +38,9 @@ def write_project(folder: Path) -> None:
         raise InvalidInput(f"Cannot write to {folder}: {error.strerror}.") from None
     say(f"Wrote {folder.resolve()}, whose package and graph are named {package}.")
     say("Run `uv run pytest` there to test it. Its README.md says how to chat with it.")
+    if " " in folder.resolve().name:
+        # LangGraph writes the folder's name into the Dockerfile without quotes.
+        warn("Before you build an image, rename the folder: its Dockerfile cannot have a space.")
 
 
 def package_name(folder_name: str) -> str:
