@@ -1,8 +1,9 @@
 """The docs say what the product does."""
 
+import logging
 import re
+import runpy
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from chat_agent.cli.chat import _HELP
 from chat_agent.cli.main import cli
 from chat_agent.context import Context
 from chat_agent.settings import Settings
-from tests.support.servers import ROOT, environment, run_command
+from tests.support.servers import ROOT
 
 PAGES = [*ROOT.glob("README*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
@@ -25,12 +26,19 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
 
 
+@pytest.mark.filterwarnings("error::UserWarning", "error::DeprecationWarning:__main__")
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_the_code_runs(page, server, model):
+def test_the_code_runs(page, server, model, monkeypatch, capsys, caplog):
     code = "\n".join(blocks(page, "python")).replace("http://127.0.0.1:2024", server.url)
-    env = environment(CHAT_AGENT_URL=server.url, PYTHONUTF8=1)
-    done = run_command("-c", code, env=env, cwd=".", program=sys.executable)
-    assert (done.returncode, done.stderr) == (0, "")
+    monkeypatch.setenv("CHAT_AGENT_URL", server.url)
+    Path("page.py").write_text(code, encoding="utf-8")
+    # It runs in this process, since a new one would spend seconds on imports for each page.
+    defined = runpy.run_path("page.py", run_name="__main__")
+    for name, function in defined.items():
+        if name.startswith("test_"):
+            function()
+    assert capsys.readouterr().err == ""
+    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
     assert len(model.requests) == len(re.findall(r"\.(send|stream|wait)\(", code))
 
 

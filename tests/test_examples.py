@@ -1,28 +1,39 @@
+"""The programs in examples/ do what they say."""
+
+import runpy
 import sys
 
+import pytest
 from langgraph.types import Command
 
 from tests.support import strict
 from tests.support.agent import Thread
 from tests.support.provider import call
-from tests.support.servers import ROOT, environment, run_command
+from tests.support.servers import ROOT
 
 
-def run_example(name, *arguments, **settings):
-    path, env = ROOT / "examples" / name, environment(PYTHONUTF8=1, **settings)
-    done = run_command(path, *arguments, env=env, cwd=".", program=sys.executable)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    """Runs an example in this process, since a new one spends seconds on importing LangChain."""
+
+    def run_example(name, *arguments, **settings):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        for variable, value in settings.items():
+            monkeypatch.setenv(variable, value)
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run_example
 
 
-def test_the_tutor_goes_on_where_the_student_left_off(server, model, user):
+def test_the_tutor_goes_on_where_the_student_left_off(run_example, server, model, user):
     server.client(user).conversation("Python 101").send("I know loops")
     assert run_example("tutor.py", user, "Next?", CHAT_AGENT_URL=server.url) == "You said: Next?\n"
     assert "Give a hint" in model.last[0]["content"]
     assert "I know loops" in model.last_prompt
 
 
-def test_two_users_histories_stay_apart():
+def test_two_users_histories_stay_apart(run_example):
     assert run_example("two_users.py").splitlines() == [
         "user-1 / 作业: 你好 | 你好！ | 你是谁 | 我是一个按关键词回答的小助手。",
         "user-1 / 闲聊: 今天下雨了 | 你说的是：今天下雨了 | 再见 | 再见！",
@@ -47,7 +58,7 @@ def test_the_support_bot_remembers_the_order_and_asks_before_a_refund(build, mod
     assert "Refunded 129" in thread.run(Command(resume={"decisions": [{"type": "approve"}]})).text
 
 
-def test_the_memory_works_in_another_agent(model):
+def test_the_memory_works_in_another_agent(run_example, model):
     run_example("own_agent.py", **model.env, CHAT_AGENT_MODEL="test-model")
     assert "user: My locker is number 4821." in model.last[-1]["content"]
     assert "SUMMARY" in model.last[0]["content"]
