@@ -33,7 +33,7 @@ class Context(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _empty_is_unset(cls, values: Any) -> Any:
-        # A cleared field in Studio's form arrives as "".
+        """Treat "" as unset, which is how a cleared field of Studio's form arrives."""
         if not isinstance(values, dict):
             return values
         return {k: v for k, v in values.items() if v != "" or k not in Context.model_fields}

@@ -9,7 +9,10 @@ _UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef]")
 
 
 def unspaced_emphasis(parser: MarkdownIt) -> None:
-    """CommonMark wants a space beside punctuation, so `**注意：**请` would keep its asterisks."""
+    """Make the parser accept `*` emphasis next to CJK text.
+
+    CommonMark wants a space beside punctuation, so `**注意：**请` would keep its asterisks.
+    """
     parser.inline.ruler.at("emphasis", _tokenize)
 
 

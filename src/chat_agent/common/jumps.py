@@ -29,7 +29,7 @@ class _KeepJump(AgentMiddleware[Any, Any]):
 def keeping_jumps(
     middleware: Sequence[AgentMiddleware[Any, Any]],
 ) -> list[AgentMiddleware[Any, Any]]:
-    """The middleware, plus what `back_to_model` needs if any of them has an `after_model` hook."""
+    """Return the middleware, plus what `back_to_model` needs if any has an `after_model` hook."""
     has_hook = any(
         getattr(type(each), hook) is not getattr(AgentMiddleware, hook)
         for each in middleware

@@ -15,31 +15,39 @@ T = TypeVar("T")
 
 
 class Step(NamedTuple):
+    """One slow piece of work, in its sync form and its async form."""
+
     run: Callable[[], Any]
     arun: Callable[[], Awaitable[Any]]
 
 
 Steps = Generator[Step, Any, T]
-# Gives the step that passes a request on, to the next middleware or to the model.
+# A `Proceed` makes the step that passes a request on to the next middleware or to the model.
 Proceed = Callable[[ModelRequest[Any]], Step]
 
 
 def blocking(function: Callable[..., Any], *args: Any) -> Step:
-    """Work that must stay off the event loop."""
+    """Make a step of a blocking call. Under `ainvoke` it runs on a thread, off the event loop."""
     return Step(partial(function, *args), partial(asyncio.to_thread, function, *args))
 
 
 def sleep(seconds: float) -> Step:
+    """Make a step that waits."""
     return Step(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
 
 
 class StepMiddleware(AgentMiddleware[Any, Any]):
-    """Wraps the model call only: any other hook adds a checkpoint to every turn."""
+    """Base class for middleware whose logic is the generator `_steps`.
+
+    It wraps the model call only, because any other model hook adds a checkpoint to every turn.
+    """
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
+        """Yield each slow step, and return the response."""
         raise NotImplementedError
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        """Run `_steps` under `invoke`."""
         steps = self._steps(request, partial(_proceed, handler))
         resume: Callable[[], Step] = partial(next, steps)
         while True:
@@ -55,6 +63,7 @@ class StepMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[..., Any]
     ) -> Any:
+        """Run `_steps` under `ainvoke`."""
         steps = self._steps(request, partial(_proceed, handler))
         resume: Callable[[], Step] = partial(next, steps)
         while True:

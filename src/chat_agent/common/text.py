@@ -12,7 +12,7 @@ _KEY = re.compile(r"\b(sk|key|token)[-_][\w*.-]{8,}|(?<=Bearer )\S+")
 
 
 def storable(value: Any, depth: int = 0) -> Any:
-    """The value without what msgpack, JSON or Postgres would refuse."""
+    """Copy the value, replacing what msgpack, JSON or Postgres would refuse."""
     if isinstance(value, str):
         if not _UNSTORABLE.search(value):
             return value
@@ -33,17 +33,18 @@ def storable(value: Any, depth: int = 0) -> Any:
 
 
 def fold(text: str) -> str:
-    """One form for full-width and half-width, and for upper and lower case."""
+    """Normalise text so that comparisons ignore case and full-width forms."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def one_line(text: str, limit: int) -> str:
+    """Collapse whitespace, and cut the text to `limit` characters."""
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
 def without_keys(text: str, *keys: str | None) -> str:
-    """Providers and tools quote keys in their errors, and errors are logged and stored."""
+    """Hide these keys and any text that looks like one, since errors often quote them."""
     for key in keys:
         # A short key, such as the "x" that local servers are given, would match ordinary words.
         if key and len(key) >= 6:
@@ -52,7 +53,7 @@ def without_keys(text: str, *keys: str | None) -> str:
 
 
 def frames_of(error: BaseException) -> str:
-    """An error's traceback for a log, without its text, which may quote a conversation or a key."""
+    """Format a traceback without the error's text, which may quote a conversation or a key."""
     # Source lines are left out too, because a `raise` line may spell out that text.
     frames = [
         f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'

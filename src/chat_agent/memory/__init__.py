@@ -1,4 +1,4 @@
-"""Any length of conversation within a fixed prompt. Works in anyone's `create_agent`."""
+"""Fits a conversation of any length into a fixed prompt, in any `create_agent`."""
 
 from chat_agent.memory.middleware import MemoryMiddleware
 

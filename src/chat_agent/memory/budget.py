@@ -8,19 +8,20 @@ from langchain_core.messages import AnyMessage
 from chat_agent.memory.tokens import clip_message
 from chat_agent.memory.transcript import Entry
 
-# Recall changes with every turn, so providers' prefix caches never cover it.
+# Recall is capped because it changes every turn, so providers' prefix caches never cover it.
 _MOST_RECALL = 2500
 _SMALLEST_CLIP = 50
-# For the notes that repair adds, and for rounding.
+# These tokens are kept free for the text that `repair` adds, and for rounding.
 _SLACK = 30
 
 
 def summary_tokens(budget: int) -> int:
+    """Return the most tokens that the summary may take."""
     return min(1000, budget // 16)
 
 
 def recall_tokens(budget: int) -> int:
-    """What is kept free for recall. A small prompt gives it whatever else is left, too."""
+    """Return the tokens kept free for recall. A small prompt also gives it whatever is left."""
     return min(_MOST_RECALL, budget * 2 // 3)
 
 
@@ -30,16 +31,21 @@ class RecentTurns:
 
     start: int
     messages: list[AnyMessage]
-    whole: frozenset[int]  # positions of those that were not clipped
+    whole: frozenset[int]  # The positions of the messages that were not clipped.
 
     def holds_all(self, entries: Sequence[Entry]) -> bool:
+        """Whether every message of the transcript is here, unclipped."""
         return len(self.whole) == len(entries)
 
 
 def choose_recent_turns(
     entries: Sequence[Entry], budget: int, fixed: int, *, recalls: bool
 ) -> RecentTurns:
-    """`fixed` is spent on instructions and tools. `recalls` keeps room even if all would fit."""
+    """Choose the latest turns that fit the budget, clipping messages that are too large.
+
+    `fixed` is the tokens of the instructions and tools. `recalls` keeps room for recall even if the
+    whole transcript would fit.
+    """
     room = budget - fixed - _SLACK
     last = entries[-1]
     for_others = min(recall_tokens(budget), room // 3) if recalls else 0
@@ -63,9 +69,9 @@ def choose_recent_turns(
 
 
 def _start(entries: Sequence[Entry], cap: int, room: int, step: int) -> int:
-    """The earliest turn that fits, moved up to the next multiple of `step` tokens.
+    """Find the earliest turn that fits, moved up to the next multiple of `step` tokens.
 
-    So the start moves seldom and far, and the prompt's prefix stays the same in between.
+    The start then moves seldom and far, so providers can cache the prompt's prefix in between.
     """
     current = earliest = entries[-1].turn
     for position in range(current - 1, -1, -1):
@@ -87,7 +93,7 @@ def _cost(entries: Sequence[Entry], cap: int) -> int:
 
 
 def _cap_to_fit(entries: Sequence[Entry], room: int) -> int:
-    """The size to clip the largest messages to, so that the smaller ones can stay whole."""
+    """Return the size to clip the largest messages to, so that the smaller ones stay whole."""
     sizes = sorted(entry.tokens for entry in entries)
     for done, size in enumerate(sizes):
         share = room // (len(sizes) - done)
@@ -110,7 +116,7 @@ def _clipped_turns(
             and message.name == "search_history"
             and entry.turn < entries[-1].turn
         ):
-            # What it quoted may have been edited or removed since.
+            # An old search result is hidden, as what it quoted may have been edited or removed.
             messages.append(message.model_copy(update={"content": "(search again to see this)"}))
         elif entry.role != "system":
             messages.append(message if entry.tokens <= cap else clip_message(message, cap))

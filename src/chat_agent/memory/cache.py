@@ -9,8 +9,11 @@ from typing import Generic, Protocol, TypeVar
 
 
 class Sized(Protocol):
+    """Something that a `Cache` can hold."""
+
     @property
-    def size(self) -> int: ...
+    def size(self) -> int:
+        """About how many bytes it takes."""
 
 
 T = TypeVar("T", bound=Sized)
@@ -24,7 +27,7 @@ class _Slot(Generic[T]):
 
 
 class Cache(Generic[T]):
-    """Items grow while they are used, so each is weighed when it is put back."""
+    """Makes items on demand, and drops the least recently used beyond `max_bytes`."""
 
     def __init__(self, make: Callable[[], T], max_bytes: int) -> None:
         self._make = make
@@ -35,7 +38,7 @@ class Cache(Generic[T]):
 
     @contextmanager
     def use(self, key: Hashable) -> Iterator[T]:
-        """Only another user of the same item has to wait."""
+        """Lock and yield the item for this key, then measure it again, since use makes it grow."""
         with self._lock:
             slot = self._slots[key] = self._slots.get(key) or _Slot(self._make())
             self._slots.move_to_end(key)
@@ -46,6 +49,6 @@ class Cache(Generic[T]):
             if self._slots.get(key) is slot:
                 self.size += size - slot.size
                 slot.size = size
-            # The newest stays whatever its size, or its every turn would build it again.
+            # The newest item stays whatever its size, or every turn would have to rebuild it.
             while self.size > self._max_bytes and len(self._slots) > 1:
                 self.size -= self._slots.popitem(last=False)[1].size

@@ -14,13 +14,15 @@ _REPLIES_TO_WEIGH = 40
 
 
 class Limits:
+    """Works out each prompt's budget, and remembers the sizes that models have accepted."""
+
     def __init__(self, context_tokens: int) -> None:
         self._context_tokens = context_tokens
-        # For an hour, in case the overflow had another cause or the window has grown.
+        # A learned budget expires, in case the overflow had another cause or the window has grown.
         self._learned: TTLCache[str, int] = TTLCache(100, ttl=3600)
 
     def budget(self, model: BaseChatModel, messages: Sequence[AnyMessage]) -> int:
-        """The most that a prompt may hold, by our own count."""
+        """Return the most tokens that a prompt may hold, by our own count."""
         limit = self._context_tokens
         if window := (model.profile or {}).get("max_input_tokens"):
             limit = min(limit, _beside_reply(window))
@@ -28,24 +30,24 @@ class Limits:
         return min(budget, self._learned.get(_name(model), budget))
 
     def learn(self, model: BaseChatModel, budget: int) -> None:
-        """Call once a smaller prompt has been accepted: until then it is only a guess."""
+        """Remember a smaller budget. Call this only once the model has accepted such a prompt."""
         self._learned[_name(model)] = budget
 
 
 def after_overflow(sent: int, window: int | None) -> int | None:
-    """The next budget to try, or None if a smaller prompt would be of no use."""
+    """Return the next budget to try, or None if a smaller prompt would be of no use."""
     told = _beside_reply(window) if window else sent
     smaller = told if told < sent * 0.9 else sent * 3 // 5
     return smaller if smaller >= _SMALLEST_BUDGET else None
 
 
 def _beside_reply(window: int) -> int:
-    """The reply must fit the window too."""
+    """Return what is left of the window once room is kept for the reply."""
     return window - min(4096, window // 4)
 
 
 def _undercount(messages: Sequence[AnyMessage]) -> float:
-    """How far the provider's count has lately been above ours."""
+    """Return the factor by which the provider's count has lately exceeded ours."""
     worst = 1.0
     for message in messages[-_REPLIES_TO_WEIGH:]:
         if isinstance(message, AIMessage) and message.usage_metadata:

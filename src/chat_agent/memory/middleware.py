@@ -74,7 +74,7 @@ class MemoryMiddleware(StepMiddleware):
         if not messages or (role_of(messages[-1]) == "user" and not parts_of(messages[-1].content)):
             raise ValueError("The message is empty; type something.")
         moderation.raise_if_refused(messages)
-        # Whatever this run's `memory` is, earlier turns may have been shared.
+        # The store is kept up to date whatever this run's `memory` is: earlier turns may be shared.
         store, thread = request.runtime.store, current_thread()
         own = UserMemoryStore.of(store, current_user(request.runtime)) if store and thread else None
         if own and role_of(request.state["messages"][-1]) == "user":
@@ -123,7 +123,7 @@ class MemoryMiddleware(StepMiddleware):
     def _answer_afresh(
         self, request: ModelRequest[Any], proceed: Proceed, refusal: str
     ) -> Steps[tuple[Any, Notes] | None]:
-        """After moderation's refusal, ask without whatever older text may be its cause."""
+        """Ask again after a refusal by moderation, without older text that may be its cause."""
         for rest, blamed in moderation.without_suspects(request.messages):
             try:
                 response, notes = yield from self._answer(request.override(messages=rest), proceed)
@@ -170,6 +170,7 @@ class MemoryMiddleware(StepMiddleware):
             return response, notes
 
     def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[Summary | None]:
+        """Ask for a new summary, and return None if that fails."""
         start = parts.recent.start
         try:
             model = self._summary_model
@@ -191,7 +192,7 @@ class MemoryMiddleware(StepMiddleware):
         return None
 
     def _user_memory(self, runtime: Any) -> UserMemoryStore | None:
-        """Where this run's user keeps shared memory, if the run may use it."""
+        """Return where this run's user keeps shared memory, if the run may use it."""
         if (option(runtime, "memory") or self._memory) != "user" or runtime.store is None:
             return None
         return UserMemoryStore.of(runtime.store, current_user(runtime))

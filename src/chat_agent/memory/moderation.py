@@ -15,14 +15,15 @@ from chat_agent.models.errors import ModelError, classify
 
 
 def refusal_in(error: Exception) -> str | None:
+    """Return the sentence for the user if the error is a refusal by moderation."""
     fault = classify(error)
     return fault.sentence if fault and fault.action == "omit" else None
 
 
 def mark_refused(messages: Sequence[AnyMessage], sentence: str) -> ExtendedModelResponse[Any]:
-    """Mark what no model has accepted yet, then come back to `raise_if_refused`.
+    """Mark the unanswered messages as refused, and run the model step again.
 
-    A step that raises saves nothing, so marking and raising take a step each.
+    A step that raises saves nothing, so it is the next step that calls `raise_if_refused`.
     """
     suspects = _unanswered(messages)
     if not suspects:
@@ -37,6 +38,7 @@ def mark_refused(messages: Sequence[AnyMessage], sentence: str) -> ExtendedModel
 
 
 def raise_if_refused(messages: Sequence[AnyMessage]) -> None:
+    """Raise ModelError if the newest unanswered message is marked as refused."""
     for message in _unanswered(messages)[:1]:
         if sentence := read_notes(message).get("refused"):
             raise ModelError(sentence)
@@ -45,9 +47,10 @@ def raise_if_refused(messages: Sequence[AnyMessage]) -> None:
 def without_suspects(
     messages: Sequence[AnyMessage],
 ) -> Iterator[tuple[list[AnyMessage], list[AnyMessage]]]:
-    """(What to try instead, what to blame if that works), if the cause may be in older text.
+    """Yield (shorter history to try, messages to mark as refused if that works).
 
-    The sign is two refusals running, or an earlier reply that came only once history was left out.
+    It yields only when older text may be the cause: after two refusals in a row, or when an earlier
+    reply came only once history was left out.
     """
     if any("refused" in read_notes(message) for message in _unanswered(messages)):
         answered = len(messages)
@@ -64,6 +67,6 @@ def without_suspects(
 
 
 def _unanswered(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """Newest first."""
+    """Return the user messages and tool results since the last reply, newest first."""
     run = takewhile(lambda message: role_of(message) != "assistant", reversed(messages))
     return [message for message in run if role_of(message) != "system"]

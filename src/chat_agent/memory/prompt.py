@@ -20,6 +20,8 @@ _SMALL_PROMPT = 4500
 
 @dataclass
 class Parts:
+    """Everything that one prompt is made from."""
+
     budget: int
     entries: Sequence[Entry]
     instructions: str
@@ -28,13 +30,13 @@ class Parts:
     recent: RecentTurns
     summary: Summary | None = None
     ranked: Sequence[Passage] = ()
-    # What `search_history` finds in other conversations, by call id. It is never stored in this
-    # one, so that deleting those conversations deletes it.
+    # These are the finds of `search_history` in other conversations, by call id. They are never
+    # stored in this one, so that deleting those conversations deletes them.
     found_elsewhere: dict[str, list[Passage]] = field(default_factory=dict)
 
 
 def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
-    """The prompt, and the record of what it holds."""
+    """Build the prompt, and the notes that record what it holds."""
     summary = parts.summary if parts.recent.start else None
     summary_text = (
         _SUMMARY.format(clip(summary["text"], summary_tokens(parts.budget))) if summary else ""
@@ -80,7 +82,7 @@ def _repaired(recent: list[AnyMessage], room: int) -> list[AnyMessage]:
 
 
 def _with_latest_calls(turn: list[AnyMessage], room: int) -> list[AnyMessage]:
-    """A turn that is too long even when clipped loses its earliest calls, with their results."""
+    """Drop the earliest tool calls and results of a turn that is too long even when clipped."""
     question = with_text(turn[0], after=_FEWER_CALLS)
     room -= count_message(question)
     results = {m.tool_call_id: m for m in turn if isinstance(m, ToolMessage)}
@@ -101,6 +103,7 @@ def _with_latest_calls(turn: list[AnyMessage], room: int) -> list[AnyMessage]:
 def _with_recall(
     messages: list[AnyMessage], parts: Parts, room: int
 ) -> tuple[list[AnyMessage], list[Passage], int]:
+    """Quote passages in the current turn. Returns the messages, the passages and their tokens."""
     messages, recalled, spent = list(messages), list[Passage](), 0
     question = max(at for at, message in enumerate(messages) if message.type == "human")
     for at in range(len(messages) - 1, question - 1, -1):

@@ -27,7 +27,7 @@ _MOST_FAILURES = 2
 
 
 def latest(transcript: Transcript) -> Summary | None:
-    """The newest summary whose messages are all still here, unchanged."""
+    """Return the newest summary whose messages are all still here, unchanged."""
     for entry in reversed(transcript.summaries):
         summary = entry.notes["summary"]
         covers = summary["covers"]
@@ -54,7 +54,7 @@ def is_due(transcript: Transcript, summary: Summary | None, start: int, budget: 
 def request(
     entries: Sequence[Entry], summary: Summary | None, start: int, budget: int
 ) -> list[AnyMessage]:
-    """One call's prompt, however many messages are waiting."""
+    """Build the prompt that asks for a new summary. It fits one call, however much is waiting."""
     size = summary_tokens(budget)
     room = min(budget, _MOST_READ) - size - count(_REQUEST) - 20
     waiting = [
@@ -70,6 +70,7 @@ def request(
 
 
 def written(reply: str, entries: Sequence[Entry], start: int, budget: int) -> Summary | None:
+    """Make a summary of the entries before `start` from the model's reply, unless that is empty."""
     text = reply.rpartition("</think>")[2].strip()
     while count(text) > summary_tokens(budget):
         text = text[: len(text) * 9 // 10]
@@ -87,7 +88,7 @@ def _newest(entries: Sequence[Entry], room: int) -> list[str]:
 
 
 def _sample(entries: Sequence[Entry], room: int) -> list[str]:
-    """What the user said, evenly spread from the first message on."""
+    """Sample the user's messages, evenly from the first one on."""
     said = [entry for entry in entries if entry.role == "user"]
     every = max(1, -(-len(said) * 64 // max(1, room)))
     lines = []

@@ -14,18 +14,19 @@ PER_MESSAGE = 4
 # Providers charge for an image by its pixels, not by the length of its base64.
 PER_ATTACHMENT = 1000
 _PER_CALL = 12
-# Digits, and all from U+2000 on: CJK, its punctuation, emoji.
+# This matches everything but digits and the characters from U+2000 on, such as CJK and emoji.
 _CHEAP = re.compile(r"[\x00-/:-\u1fff]+")
 _CLIP_NOTE = "\n[… {count} characters are left out here; search_history finds parts of them …]\n"
 
 
 def count(text: str) -> int:
-    """1 for a CJK character or a digit, and a quarter for any other character."""
+    """Estimate tokens: 1 for a CJK character or a digit, and a quarter for any other character."""
     costly = len(_CHEAP.sub("", text))
     return costly + (len(text) - costly + 3) // 4
 
 
 def count_message(message: BaseMessage) -> int:
+    """Estimate a message's tokens, with its attachments, reasoning and tool calls."""
     parts = parts_of(message.content)
     total = PER_MESSAGE + sum(count(p["text"]) if "text" in p else PER_ATTACHMENT for p in parts)
     if isinstance(message, AIMessage):
@@ -35,15 +36,17 @@ def count_message(message: BaseMessage) -> int:
 
 
 def count_call(call: ToolCall) -> int:
+    """Estimate a tool call's tokens."""
     return _PER_CALL + _count_json([call["name"], call["args"]])
 
 
 def count_tools(tools: Sequence[Any]) -> int:
+    """Estimate the tokens of the tools' schemas."""
     return sum(_count_json(convert_to_openai_tool(tool)) for tool in tools)
 
 
 def clip(text: str, tokens: int) -> str:
-    """The start and the end of the text, with a note between them."""
+    """Shorten the text to `tokens`, keeping its start and its end with a note between them."""
     total = count(text)
     if total <= tokens:
         return text
@@ -55,7 +58,7 @@ def clip(text: str, tokens: int) -> str:
 
 
 def clip_message(message: AnyMessage, tokens: int) -> AnyMessage:
-    """A copy that counts about `tokens` or less."""
+    """Copy the message, shortened to about `tokens` or less."""
     update: dict[str, Any] = {}
     if isinstance(message, AIMessage):
         extras = dict(message.additional_kwargs)

@@ -19,6 +19,10 @@ def memory_tools(
     search: Callable[[str, Sequence[AnyMessage]], str],
     user_memory_of: Callable[[Any], UserMemoryStore | None],
 ) -> list[BaseTool]:
+    """Make `search_history`, `remember` and `forget`.
+
+    `user_memory_of` takes a tool's runtime, and returns None when the run may not use facts.
+    """
     # Descriptions are short because every prompt pays for them.
 
     @tool

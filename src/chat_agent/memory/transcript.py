@@ -14,23 +14,26 @@ from chat_agent.messages.content import text_of
 from chat_agent.messages.notes import Notes, parse_time, read_notes
 from chat_agent.messages.repair import is_withheld, role_of
 
-# Their results only repeat history, so they are not history themselves.
+# These tools' results only repeat history, so they are neither summarised nor recalled.
 _MEMORY_TOOLS = ("search_history", "remember", "forget")
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One message of the transcript, with what has been worked out about it."""
+
     message: AnyMessage
     position: int
-    turn: int  # position of the message that opened its turn
+    turn: int  # The position of the message that opened its turn.
     role: str
-    text: str  # what may be summarised and recalled
-    tokens: int  # its cost among the recent turns
-    before: int  # the cost of all the entries before it
-    digest: str  # of it and of all the entries before it
+    text: str  # The text that may be summarised and recalled.
+    tokens: int  # Its size when it is sent among the recent turns.
+    before: int  # The tokens of all the entries before it.
+    digest: str  # A hash of it and of all the entries before it.
     notes: Notes
 
     def passages(self, source: str, time: datetime | None) -> list[Passage]:
+        """Split the message into passages for recall."""
         if not self.text.strip():
             return []
         place = (source, self.position, self.turn, str(self.message.id))
@@ -38,11 +41,14 @@ class Entry:
 
 
 class Transcript:
+    """One thread's entries and their index."""
+
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.instructions: list[Entry] = []
         self.summaries: list[Entry] = []
-        self.summary_failures = (0, 0)  # tokens before the recent turns, and how many there
+        # This is where summarising last failed, in tokens from the start, and how often in a row.
+        self.summary_failures = (0, 0)
         self._messages: list[AnyMessage] = []
         self._index = Index()
         self._passages: list[Passage] = []
@@ -50,15 +56,17 @@ class Transcript:
 
     @property
     def size(self) -> int:
+        """About how many bytes it takes."""
         tokens = self.entries[-1].before + self.entries[-1].tokens if self.entries else 0
         return 2000 * (len(self.entries) + 1) + 4 * tokens + self._index.size
 
     def sync(self, messages: Sequence[AnyMessage]) -> None:
+        """Bring the entries in line with these messages, from the first one that differs."""
         same = _same_start(self._messages, messages)
         del self.entries[same:]
         self.instructions = [entry for entry in self.instructions if entry.position < same]
         self.summaries = [entry for entry in self.summaries if entry.position < same]
-        # The turn that goes on may learn its time from its reply.
+        # Index the last turn again: its date is known only once its reply is stored.
         self._indexed = min(self._indexed, self.entries[-1].turn if self.entries else 0)
         self._messages = list(messages)
         for message in messages[same:]:
@@ -70,7 +78,7 @@ class Transcript:
                 self.summaries.append(entry)
 
     def index(self) -> Index:
-        """Built at first need: a conversation that fits its prompt never has one."""
+        """Return the up-to-date index. It is built on demand, since short threads need none."""
         while self._passages and self._passages[-1].position >= self._indexed:
             self._passages.pop()
         for entry in self.entries[self._indexed :]:
@@ -81,7 +89,7 @@ class Transcript:
 
 
 def time_of(entries: Sequence[Entry], entry: Entry) -> datetime | None:
-    """Only replies are stamped as they are made, so other messages take the next one's time."""
+    """Return when a message was said. Only replies are stamped, so others take the next one's."""
     for later in entries[entry.position : entry.position + 20]:
         if "time" in later.notes:
             return parse_time(later.notes["time"])
@@ -91,6 +99,7 @@ def time_of(entries: Sequence[Entry], entry: Entry) -> datetime | None:
 
 
 def _same_start(old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> int:
+    """Count the leading messages that are the same in both."""
     if all(map(operator.is_, old, new)):
         return min(len(old), len(new))
     for position, (a, b) in enumerate(zip(old, new, strict=False)):

@@ -1,4 +1,4 @@
-"""A message's content, in any client's form, as the parts that OpenAI's format has."""
+"""Reading a message's content, in any client's form, as parts in OpenAI's format."""
 
 import base64
 import re
@@ -11,7 +11,7 @@ _NOT_SAID = ("reasoning", "thinking", "redacted_thinking", "tool_use", "tool_cal
 
 
 def parts_of(content: Any) -> list[Part]:
-    """Text, `image_url`, `file` and `input_audio` parts. No text part is blank."""
+    """Convert content to text, `image_url`, `file` and `input_audio` parts, dropping blank text."""
     if isinstance(content, str):
         return [part] if (part := _text(content))["text"].strip() else []
     parts = (_part(block) for block in (content if isinstance(content, list) else [content]))
@@ -19,6 +19,7 @@ def parts_of(content: Any) -> list[Part]:
 
 
 def text_of(content: Any) -> str:
+    """Return the content's text, without its attachments or reasoning."""
     if isinstance(content, str):
         return str(storable(content))
     return "\n\n".join(part["text"] for part in parts_of(content) if "text" in part)

@@ -14,26 +14,30 @@ _Message = TypeVar("_Message", bound="BaseMessage")
 
 
 class Summary(TypedDict):
+    """A summary of the first messages of a thread."""
+
     text: str
-    covers: int  # how many messages, from the first
-    digest: str  # of those messages, so that changing one makes the summary void
+    covers: int  # The number of messages that it covers.
+    digest: str  # A hash of those messages, so that changing one voids the summary.
 
 
 class Notes(TypedDict, total=False):
+    """Every note that a message can carry."""
+
     time: str
     memory: Literal["thread", "user"]
     budget: int
-    tokens: dict[str, int]  # of the prompt, by part
-    recalled: dict[str, list[str]]  # message ids by thread; "" is this thread
-    summary: Summary  # only on the reply that was the first to use it
-    summarised: int  # `covers` of the summary that this reply's prompt held
-    refused: str  # why the provider's moderation refused this message
-    restarted: bool  # moderation accepted this turn only without the ones before it
-    held: list[str]  # ids of the calls that need approval
-    approved: list[str]  # those of them that got it
-    again: bool  # a client wants another answer in place of this one
-    cut: bool  # the reply ended before the model had finished
-    notice: bool  # the agent's words, not the model's
+    tokens: dict[str, int]  # The size of each part of the reply's prompt.
+    recalled: dict[str, list[str]]  # The ids of recalled messages, by thread; "" is this thread.
+    summary: Summary  # Only the first reply to use a summary carries it.
+    summarised: int  # The number of messages that the prompt's summary covered.
+    refused: str  # Why the provider's moderation refused this message.
+    restarted: bool  # Moderation accepted this turn only without the earlier ones.
+    held: list[str]  # The ids of the tool calls that need approval.
+    approved: list[str]  # The ids of the tool calls that were approved.
+    again: bool  # A client wants another answer in place of this one.
+    cut: bool  # The reply ended before the model had finished.
+    notice: bool  # The agent wrote this reply, not the model.
 
 
 _KINDS = {name: get_origin(kind) or kind for name, kind in get_type_hints(Notes).items()}
@@ -41,11 +45,12 @@ _KINDS.update(memory=str, summary=dict)
 
 
 def read_notes(message: "BaseMessage") -> Notes:
+    """Return a message's valid notes."""
     return checked_notes(message.response_metadata.get(NOTES_KEY))
 
 
 def checked_notes(notes: object) -> Notes:
-    """Any client can write these, and a note of the wrong shape would fail every later turn."""
+    """Drop notes of the wrong shape, which any client can write and would fail every later turn."""
     if not isinstance(notes, dict):
         return {}
     kept = {name: note for name, note in notes.items() if type(note) is _KINDS.get(name)}
@@ -58,17 +63,18 @@ def checked_notes(notes: object) -> Notes:
 
 
 def with_notes(message: _Message, notes: Notes) -> _Message:
-    """A copy of the message with more notes. Stored messages are shared, so never changed."""
+    """Copy the message with more notes. Stored messages are shared, so must not be changed."""
     metadata = {**message.response_metadata, NOTES_KEY: {**read_notes(message), **notes}}
     return message.model_copy(update={"response_metadata": metadata})
 
 
 def now() -> datetime:
+    """Return the local time, with its zone."""
     return datetime.now().astimezone()
 
 
 def parse_time(text: object) -> datetime | None:
-    """A time as it was recorded; one with no zone is taken as local."""
+    """Parse an ISO time, or return None. A time with no zone is taken as local."""
     try:
         time = datetime.fromisoformat(str(text))
         return time if time.tzinfo else time.astimezone()

@@ -38,7 +38,7 @@ _GO_ON = "[Go on.]"
 
 
 def role_of(message: BaseMessage) -> str:
-    """ "system", "user", "assistant" or "tool", for any kind of message."""
+    """Return "system", "user", "assistant" or "tool", for any kind of message."""
     if isinstance(message, AIMessage | ToolMessage):
         return "assistant" if isinstance(message, AIMessage) else "tool"
     role = "system" if isinstance(message, SystemMessage) else getattr(message, "role", "user")
@@ -53,7 +53,7 @@ def is_withheld(message: BaseMessage) -> bool:
 
 
 def repair(messages: Sequence[BaseMessage]) -> list[AnyMessage]:
-    """A valid prompt with all that the user said. The messages given are not changed."""
+    """Build a valid prompt that keeps all that the user said. The messages are not changed."""
     results = _results_by_call(messages)
     instructions: dict[str, None] = {}
     prompt: list[AnyMessage] = []
@@ -76,7 +76,7 @@ def repair(messages: Sequence[BaseMessage]) -> list[AnyMessage]:
 
 
 def with_text(message: AnyMessage, *, before: str = "", after: str = "") -> AnyMessage:
-    """A copy of a repaired message with more text around it."""
+    """Copy a repaired message, with more text before or after its content."""
     parts = [*parts_of(before), *parts_of(message.content), *parts_of(after)]
     return message.model_copy(update={"content": _content(parts)})
 
@@ -88,7 +88,10 @@ def _calls(message: BaseMessage) -> list[Any]:
 
 
 def _results_by_call(messages: Sequence[BaseMessage]) -> dict[int, dict[int, ToolMessage]]:
-    """Each result goes to the nearest earlier call with its id that has none yet."""
+    """Pair results with calls, keyed by the reply's position and then the call's number in it.
+
+    Ids may repeat, so a result goes to the nearest earlier call with its id that has none yet.
+    """
     waiting: dict[Any, list[tuple[int, int]]] = {}
     results: dict[int, dict[int, ToolMessage]] = {}
     for position, message in enumerate(messages):
@@ -156,7 +159,7 @@ def _legal_name(name: str | None) -> str:
 
 
 def _text(parts: list[Part]) -> str:
-    """Only the user's messages may hold anything but text."""
+    """Join parts as plain text, since only the user's messages may hold attachments."""
     return "\n\n".join(part.get("text", "[An attachment is left out.]") for part in parts)
 
 

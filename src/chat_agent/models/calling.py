@@ -1,4 +1,4 @@
-"""The one place where a model call is made again."""
+"""Calling the model until it gives a usable reply. This is the only place that retries."""
 
 import logging
 import random
@@ -31,7 +31,7 @@ _NO_TOOLS = Fault("no_tools", "adapt", "The chat model raised NotImplementedErro
 
 
 class ReliableCall(StepMiddleware):
-    """Retries what may pass, adapts to what the model refuses, and cleans the reply."""
+    """Retries transient errors, adapts to what the model refuses, and cleans the reply."""
 
     def __init__(self) -> None:
         self._quirks_by_model_id: dict[int, set[str]] = {}
@@ -83,8 +83,9 @@ class ReliableCall(StepMiddleware):
 
 
 def _next_quirk(fault: Fault, request: ModelRequest[Any], tried: set[str]) -> str | None:
+    """Choose the next change to the request that may avoid this fault, if there is one."""
     can_adapt = isinstance(request.model, ChatEndpoint) or fault.kind in MESSAGE_QUIRKS
-    # Providers refuse an attachment in every way there is, and it would fail each later turn.
+    # A bad attachment can cause any of these errors, and would then fail every later turn.
     if fault.kind in ("bad_attachment", "rejected", "overflow", "server"):
         return next((q for q in attachment_guesses(request.messages) if q not in tried), None)
     return fault.kind if fault.action == "adapt" and can_adapt and fault.kind not in tried else None
@@ -93,7 +94,8 @@ def _next_quirk(fault: Fault, request: ModelRequest[Any], tried: set[str]) -> st
 def _attempt(
     request: ModelRequest[Any], quirks: set[str], complaints: list[str]
 ) -> ModelRequest[Any]:
-    # The last time that we ask again, words are the only thing left to give.
+    """Build one attempt's request. `complaints` says why each earlier reply was dropped."""
+    # The last attempt offers no tools, so that the model can only answer in words.
     if len(complaints) == _ASK_AGAIN:
         quirks = quirks | {"no_tools"}
     system: list[AnyMessage] = [request.system_message] if request.system_message else []
@@ -106,6 +108,8 @@ def _attempt(
 
 
 def _drafting(step: Step, draft: Draft) -> Step:
+    """Wrap a step so that `current_draft` is this draft while it runs."""
+
     def run() -> Any:
         token = current_draft.set(draft)
         try:
@@ -145,6 +149,7 @@ def _with_reply(response: ModelResponse[Any], reply: AIMessage) -> ModelResponse
 
 
 def _wait(fault: Fault, retries: int) -> float | None:
+    """Return the seconds to wait before a retry, or None if there should be none."""
     # A time-out has already cost the user minutes.
     allowed = 2 if fault.kind == "timeout" else _RETRIES
     if fault.action != "retry" or retries >= allowed:

@@ -23,7 +23,10 @@ _STREAMED = "text/event-stream"
 
 
 class ChatEndpoint(BaseChatOpenAI):
-    """LangChain builds the request; the response is read here, and errors become ModelError."""
+    """Calls an endpoint with LangChain's request, and reads the response with `ReplyReader`.
+
+    A provider's error is raised as a ModelError.
+    """
 
     endpoint: Any = Field(exclude=True, repr=False)
     quirks: set[str] = Field(default_factory=set, exclude=True)
@@ -31,6 +34,7 @@ class ChatEndpoint(BaseChatOpenAI):
 
     @classmethod
     def at(cls, endpoint: Endpoint, model: str, *, timeout: float) -> Self:
+        """Make the chat model for one of the endpoint's models. `timeout` is in seconds."""
         deepseek = endpoint.host.endswith("deepseek.com") or "DEEPSEEK" in endpoint.key_setting
         return cls(
             endpoint=endpoint,
@@ -39,7 +43,7 @@ class ChatEndpoint(BaseChatOpenAI):
             base_url=endpoint.url,
             api_key=SecretStr(endpoint.key or "none"),
             timeout=openai.Timeout(timeout, connect=min(timeout, 10)),
-            temperature=None,  # or LangChain chooses one for some models
+            temperature=None,  # Otherwise LangChain chooses one for some models.
             max_retries=0,
             use_responses_api=False,
             http_client=openai.DefaultHttpxClient(**endpoint.http_options),
@@ -114,7 +118,7 @@ class ChatEndpoint(BaseChatOpenAI):
 
     def _request(self, messages: list[BaseMessage], stop: Any, kwargs: Any, draft: Draft) -> Any:
         payload = self._get_request_payload(messages, stop=stop, **kwargs)
-        # A plain post: the typed `create` walks every message, which costs more than our turn.
+        # The SDK's typed `create` walks every message, which is slow, so the body is posted as is.
         body = adapt_payload(payload, messages, draft.quirks)
         return {"path": "/chat/completions", "body": body, "cast_to": object, "stream": True}
 
@@ -134,7 +138,7 @@ class ChatEndpoint(BaseChatOpenAI):
         return ModelError(fault.sentence, fault) if fault else error
 
     def _async_client(self) -> openai.AsyncOpenAI:
-        """Connections belong to one event loop, and a script may call `asyncio.run` many times."""
+        """Return this event loop's client, since connections cannot move between loops."""
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             http = openai.DefaultAsyncHttpxClient(**self.endpoint.http_options)
@@ -144,13 +148,14 @@ class ChatEndpoint(BaseChatOpenAI):
 
 
 class _Reply:
-    """One attempt at a reply: raw chunks in, chunks that are fit to show out."""
+    """Turns one attempt's raw chunks into chunks that are fit to show."""
 
     def __init__(self, quirks: set[str]) -> None:
         self.draft = current_draft.get() or Draft(quirks)
         self._reader = ReplyReader(thinks_first="thinks_first" in self.draft.quirks)
 
     def feed(self, chunk: Any) -> Iterator[ChatGenerationChunk]:
+        """Take a raw chunk, and yield whatever new text can be shown."""
         try:
             self._reader.feed(chunk or {})
         except (AttributeError, KeyError, TypeError):
@@ -159,6 +164,7 @@ class _Reply:
             yield ChatGenerationChunk(message=shown)
 
     def finish(self) -> ChatGenerationChunk:
+        """Return the last chunk, with the remaining text, the tool calls and the usage."""
         self.draft.quirks.discard("thinks_first")
         if self._reader.thought_first:
             self.draft.quirks.add("thinks_first")
@@ -182,5 +188,6 @@ class _Reply:
         return ChatGenerationChunk(message=last)
 
     def result(self) -> ChatResult:
+        """Return the whole reply. Call `finish` first."""
         assert self.draft.reply is not None
         return ChatResult(generations=[ChatGeneration(message=self.draft.reply)])

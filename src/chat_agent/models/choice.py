@@ -61,7 +61,7 @@ class Models:
         self._slots_lock = threading.Lock()
 
     def chat(self, name: str | None = None) -> BaseChatModel:
-        """The model of this name, or the default one, with its window in its `profile`."""
+        """Return the model of this name, or the default one, with its window in its `profile`."""
         if self._given:
             return self._given
         endpoint = self._endpoint or serve(self._settings.local_model, self.download)
@@ -80,7 +80,7 @@ class Models:
             return slot.model
 
     def utility(self) -> BaseChatModel | None:
-        """The model for summaries and titles, if the settings name one."""
+        """Return the model for summaries and titles, if the settings name one."""
         name = self._settings.utility_model
         return self.chat(name) if name and not self._given else None
 
@@ -113,6 +113,7 @@ class ModelChoice(StepMiddleware):
 
 
 def _extended(system: SystemMessage | None, addition: str | None) -> SystemMessage | None:
+    """Append the run's instructions to the system message, unless they only repeat it."""
     base = system.text if system else ""
     if not addition or addition == base:
         return system

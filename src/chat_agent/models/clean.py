@@ -19,7 +19,7 @@ class BadReply(Exception):
 
 
 def clean_reply(reply: AIMessage, used_call_ids: Iterable[str]) -> AIMessage:
-    """A reply that is safe to store and to act on. Raises BadReply."""
+    """Return a copy that is safe to store and act on, with unique call ids. Raises BadReply."""
     finish_reason = reply.response_metadata.get("finish_reason")
     if reply.invalid_tool_calls or (reply.tool_calls and finish_reason == "length"):
         raise BadReply("a tool call whose arguments were not one complete JSON object")

@@ -1,4 +1,4 @@
-"""One reply across every attempt at it: what was shown, and what was learned."""
+"""Keeping track of one reply across every attempt at it."""
 
 from contextvars import ContextVar
 from uuid import uuid4
@@ -9,9 +9,11 @@ from chat_agent.models.quirks import ATTACHMENT_GUESSES
 
 
 class Draft:
+    """Remembers the text already streamed to the client, and the quirks being tried."""
+
     def __init__(self, known_quirks: set[str]) -> None:
         self.id = str(uuid4())
-        # The latest attempt, whole. LangChain's newer streaming would store the sum of its chunks.
+        # The latest attempt is kept whole, since LangChain may merge the chunks of all attempts.
         self.reply: AIMessage | None = None
         self.quirks = set(known_quirks)
         self._known_quirks = known_quirks
@@ -19,13 +21,13 @@ class Draft:
         self._answer = ""
 
     def keep_quirks(self) -> None:
-        """Call once the model has answered: until then a quirk is only a guess."""
+        """Remember the tried quirks for later calls. Call this only once the model has answered."""
         self._known_quirks.discard("thinks_first")
-        # One bad image says nothing about the next.
+        # Guesses about attachments are not kept, because the next attachment may be fine.
         self._known_quirks.update(self.quirks - {*ATTACHMENT_GUESSES})
 
     def advance(self, reasoning: str, answer: str, *, finished: bool) -> AIMessageChunk | None:
-        """The chunk that brings a client up to this text, if it has anything new.
+        """Return the chunk that brings a client up to this text, or None if nothing is new.
 
         A retry that repeats the shown text goes on from its end. One that differs gets a new id.
         """
@@ -43,5 +45,5 @@ class Draft:
         return AIMessageChunk(content=more_answer, id=self.id, additional_kwargs=extras)
 
 
-# Set around a call, because call arguments are copied into traces and request bodies.
+# The draft is not passed as an argument, because those are copied into traces and request bodies.
 current_draft: ContextVar[Draft | None] = ContextVar("draft", default=None)

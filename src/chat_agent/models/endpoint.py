@@ -15,34 +15,40 @@ _OPENAI = "https://api.openai.com/v1"
 _WINDOW_FIELDS = ("max_model_len", "context_window", "context_length")
 _HOSTED = re.compile(r"(^|\.)(openai\.com|deepseek\.com|aliyuncs\.com|openrouter\.ai)$")
 _OLLAMA_SMALLEST_WINDOW = 4096
-# Loading the certificates takes longer than a turn does.
+# Loading the certificates takes longer than a turn does, so it is done once.
 _tls = cache(httpx2.create_ssl_context)
 
 
 @dataclass(frozen=True)
 class Window:
+    """A model's limit in tokens, if known. One that is not `settled` is asked for again."""
+
     tokens: int | None
-    settled: bool = True  # False: ask again on the next turn
+    settled: bool = True
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An OpenAI-compatible endpoint, with the `quirks` that are known before any call."""
+
     url: str
     key: str | None = field(default=None, repr=False)
     key_setting: str = "OPENAI_API_KEY"
-    quirks: frozenset[str] = frozenset()  # those known before the first call
+    quirks: frozenset[str] = frozenset()
 
     @property
     def host(self) -> str:
+        """The host name in the endpoint's URL."""
         return urlsplit(self.url).hostname or ""
 
     @property
     def http_options(self) -> dict[str, Any]:
+        """The options for any HTTP client of this endpoint."""
         # A proxy from the environment cannot reach this machine's loopback.
         return {"trust_env": not is_loopback(self.host), "verify": _tls()}
 
     def models(self) -> list[dict[str, Any]]:
-        """The endpoint's list of models. Raises ModelError."""
+        """Fetch the endpoint's list of models. Raises ModelError."""
         try:
             response = self._http.get(f"{self.url}/models")
             if response.is_error:
@@ -58,6 +64,7 @@ class Endpoint:
             ) from None
 
     def default_model(self) -> str:
+        """Choose the endpoint's only model, or DeepSeek's first. Raises ModelError otherwise."""
         names = [str(model["id"]) for model in self.models()]
         if len(names) == 1 or (names and self.key_setting == "DEEPSEEK_API_KEY"):
             return names[0]
@@ -65,7 +72,7 @@ class Endpoint:
         raise ModelError(f"Set CHAT_AGENT_MODEL to one of the endpoint's: {choices or 'none'}.")
 
     def window(self, model: str) -> Window:
-        """The model's window, where the endpoint tells it."""
+        """Ask the endpoint for the model's window."""
         try:
             return self._ask_window(model)
         except httpx2.HTTPError:
@@ -89,7 +96,7 @@ class Endpoint:
             names = {entry.get("name"), entry.get("model")}
             if names & {model, f"{model}:latest"} and entry.get("context_length"):
                 return Window(int(entry["context_length"]))
-        # Ollama drops what does not fit without a word, and tells the size only once loaded.
+        # Ollama silently cuts a long prompt, and reports a window only once the model is loaded.
         return Window(_OLLAMA_SMALLEST_WINDOW, settled=False)
 
     def _probe(self, url: str) -> dict[str, Any]:
@@ -107,12 +114,12 @@ class Endpoint:
 
 
 def configured(settings: Settings) -> Endpoint | None:
-    """The endpoint that the user chose. None means the local model."""
+    """Return the endpoint that the settings name. None means the local model."""
     url = settings.openai_base_url or settings.openai_api_base
     if settings.openai_api_key:
         return Endpoint(url or _OPENAI, settings.openai_api_key.get_secret_value())
     deepseek = settings.deepseek_api_base
-    # DeepSeek's key goes to DeepSeek and nowhere else.
+    # DeepSeek's key must never be sent to another host.
     if settings.deepseek_api_key and urlsplit(url or deepseek)[:2] == urlsplit(deepseek)[:2]:
         key = settings.deepseek_api_key.get_secret_value()
         return Endpoint(url or deepseek, key, "DEEPSEEK_API_KEY")

@@ -9,16 +9,18 @@ from typing import Any, Literal, NamedTuple
 from chat_agent.common.text import one_line, storable, without_keys
 from chat_agent.messages.notes import now
 
-# retry: wait and ask again. adapt: leave out what the endpoint refuses (models/quirks.py).
-# shrink and omit: build another prompt (memory/). fail: tell the user.
+# "retry" waits and asks again. "adapt" leaves out what the endpoint refuses (see quirks.py).
+# "shrink" and "omit" make the memory middleware build another prompt. "fail" tells the user.
 Action = Literal["retry", "adapt", "shrink", "omit", "fail"]
 
 
 class Rule(NamedTuple):
+    """One kind of error: how to recognise it, what to do, and what to tell the user."""
+
     kind: str
     action: Action
     statuses: tuple[int, ...]
-    pattern: str  # searched in the lower-cased body; either it or a status must match
+    pattern: str  # The rule applies if this is in the lower-cased body, or if a status matches.
     cause: str
     next_step: str
 
@@ -37,7 +39,7 @@ def _refusal_of(thing: str) -> str:
     return rf"{_REFUSES}.{{0,40}}({thing})|({thing}).{{0,60}}{_REFUSES}"
 
 
-# The first match wins: bodies come before statuses, which providers use loosely.
+# The first match wins. Rules on the body come first, because providers use statuses loosely.
 # fmt: off
 _RULES = (
     Rule("throttled", "retry", (), r"#token-limit|throttling",
@@ -106,15 +108,17 @@ _WINDOW = re.compile(
 
 @dataclass(frozen=True)
 class Fault:
+    """What one failed call means. `sentence` gives the user its cause and the next step."""
+
     kind: str
     action: Action
     sentence: str
     retry_after: float | None = None
-    window: int | None = None  # the model's window in tokens, if an overflow names it
+    window: int | None = None  # An overflow error may name the model's window, in tokens.
 
 
 class ModelError(RuntimeError):
-    """A model call failed. A server shows a RuntimeError's text to clients, and hides others'."""
+    """A model call failed. It is a RuntimeError because servers hide the text of other errors."""
 
     def __init__(self, sentence: str, fault: Fault | None = None) -> None:
         super().__init__(sentence)
@@ -133,14 +137,17 @@ class BodyError(Exception):
 def classify(
     error: Exception, *, key: str | None = None, key_setting: str = "OPENAI_API_KEY"
 ) -> Fault | None:
-    """What a provider's error means. None if it did not come from a provider."""
+    """Work out what a provider's error means, or return None if it is not a provider's.
+
+    `key` is hidden in the fault's sentence, and `key_setting` is the setting that it names.
+    """
     if isinstance(error, ModelError):
         return error.fault
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     response = getattr(error, "response", None)
     body = getattr(error, "body", None)
     if body is None and error.args and isinstance(error.args[0], dict):
-        body = error.args[0]  # how ChatOpenAI raises an error that came inside a 200
+        body = error.args[0]  # This is how ChatOpenAI raises an error that came inside a 200.
     status = getattr(response, "status_code", None) or _status_in(body)
     retry_after = _retry_after(getattr(response, "headers", {}).get("retry-after"))
     text = json.dumps(body, ensure_ascii=False, default=str).lower()
@@ -151,7 +158,7 @@ def classify(
     elif body is None and status is None:
         return None
     elif status == 402 and retry_after is not None:
-        rule = _BROKEN  # OpenRouter: the credit is only reserved by other requests
+        rule = _BROKEN  # OpenRouter answers so while other requests have reserved the credit.
     else:
         rule = _match(status, text)
     said = one_line(without_keys(storable(_message_in(body)), key), 200).rstrip(".")
@@ -163,12 +170,12 @@ def classify(
 
 
 def _match(status: int | None, text: str) -> Rule:
-    # A passing failure may quote anything, and must not cost a message or a feature for good.
-    passing = status in (401, 408, 429, 502, 503, 504)
+    # A transient error's body may say anything, and must not turn off a feature or drop a message.
+    transient = status in (401, 408, 429, 502, 503, 504)
     for rule in _RULES:
-        if passing and rule.action == "adapt":
+        if transient and rule.action == "adapt":
             continue
-        if (passing or status == 500) and rule.kind in ("moderation", "temperature", "model"):
+        if (transient or status == 500) and rule.kind in ("moderation", "temperature", "model"):
             continue
         if status in rule.statuses or (rule.pattern and re.search(rule.pattern, text)):
             return rule

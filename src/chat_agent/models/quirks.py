@@ -1,6 +1,6 @@
 """Fitting a request to what one model refuses or demands.
 
-A quirk is the `kind` of an "adapt" rule in faults.py. It is learned from one refusal.
+A quirk is the `kind` of an "adapt" rule in errors.py. It is learned from one refusal.
 """
 
 import json
@@ -11,18 +11,18 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMes
 
 from chat_agent.messages.repair import repair
 
-# These are applied to messages, and so hold for any chat model. The rest need ChatEndpoint.
 _PARTS = {
     "no_images": ["image_url"],
     "bad_attachment": ["image_url", "file", "input_audio"],
     "no_files": ["file", "input_audio"],
 }
 ATTACHMENT_GUESSES = ("old_attachments", "bad_attachment")
+# These change only the messages, so they work with any chat model. The rest need ChatEndpoint.
 MESSAGE_QUIRKS = frozenset({"no_tools", "no_system", *_PARTS})
 
 
 def adapt_messages(messages: list[AnyMessage], quirks: Collection[str]) -> list[AnyMessage]:
-    """A repaired prompt without what the model refuses, and still a repaired one."""
+    """Take what the model refuses out of a repaired prompt, and keep the prompt valid."""
     question = max(at for at, message in enumerate(messages) if message.type == "human")
     for_earlier = {*quirks, "bad_attachment"} if "old_attachments" in quirks else quirks
     adapted = [_adapt(m, for_earlier if at < question else quirks) for at, m in enumerate(messages)]
@@ -50,7 +50,7 @@ def _adapt(message: AnyMessage, quirks: Collection[str]) -> AnyMessage:
 
 
 def attachment_guesses(messages: Sequence[AnyMessage]) -> Sequence[str]:
-    """The ways to leave attachments out, the one that loses least first."""
+    """List the quirks that would leave attachments out, the one that loses least first."""
     said = [isinstance(m.content, list) for m in messages if m.type == "human"]
     return [
         q for q, any_ in zip(ATTACHMENT_GUESSES, (said[:-1], said[-1:]), strict=True) if any(any_)
@@ -69,6 +69,7 @@ def _note(part: Any) -> dict[str, str]:
 def adapt_payload(
     payload: dict[str, Any], messages: Sequence[BaseMessage], quirks: Collection[str]
 ) -> dict[str, Any]:
+    """Change a request's body in place to suit the quirks, and return it."""
     payload.update(payload.pop("extra_body", None) or {}, stream="no_stream" not in quirks)
     if payload["stream"] and "no_usage" not in quirks:
         payload["stream_options"] = {"include_usage": True}
@@ -84,7 +85,10 @@ def adapt_payload(
 
 
 def _reasoning(message: AIMessage, *, required: bool) -> dict[str, Any]:
-    """Reasoning goes back under the name that it came with; from `<think>` tags, not at all."""
+    """Return the fields that send reasoning back under the name that it came with.
+
+    Reasoning that came in `<think>` tags is not sent back unless the model requires it.
+    """
     extras = message.additional_kwargs
     fields = {}
     name = "reasoning_content" if required else extras.get("reasoning_field", "reasoning_content")

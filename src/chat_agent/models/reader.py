@@ -15,7 +15,7 @@ from chat_agent.common.text import storable
 from chat_agent.models.errors import BodyError
 from chat_agent.models.think import split_thinking
 
-# Stands for the finish reason of a stream that ended without one.
+# This is the finish reason of a stream that ended without giving one.
 UNFINISHED = "unfinished"
 
 
@@ -28,6 +28,11 @@ class _Call:
 
 
 class ReplyReader:
+    """Collects the chunks of one reply.
+
+    `thinks_first` means that the model starts with reasoning and writes only the closing tag.
+    """
+
     def __init__(self, *, thinks_first: bool = False) -> None:
         self._thinks_first = thinks_first
         self._content = ""
@@ -66,13 +71,13 @@ class ReplyReader:
             self._add_call({**part, "index": position} if "message" in choice else part)
 
     def so_far(self, *, finished: bool = False) -> tuple[str, str]:
-        """(reasoning, answer), as far as they can be shown."""
+        """Return (reasoning, answer), as far as they can be shown yet."""
         content = self._content
         if not finished:
             if self._thinks_first and not self._reasoning and "</think>" not in content:
                 return "", ""
             if "\ud800" <= content[-1:] <= "\udbff":
-                content = content[:-1]  # its other half may be in the next chunk
+                content = content[:-1]  # The surrogate pair's other half may come next.
         thought, answer = split_thinking(content, finished=finished)
         return storable(self._reasoning + thought), storable(answer)
 
@@ -82,7 +87,7 @@ class ReplyReader:
         return "<think>" not in self._content and bool(split_thinking(self._content)[0])
 
     def message(self) -> AIMessage:
-        """The reply as it came, for `clean_reply`."""
+        """Return the reply as it came, for `clean_reply`."""
         extras: dict[str, Any] = {}
         if self._reasoning_field:
             extras = {
@@ -139,17 +144,17 @@ class ReplyReader:
 
 
 def _starts_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:
-    """Some servers put every call on index 0, with one id or none."""
+    """Whether a chunk starts a new call. Some servers give every call the same index and id."""
     if not name or not call.name:
         return False
     new_id = bool(call_id and call.id and call_id != call.id)
-    # Others give each chunk of one call a new id, but then it has arguments.
+    # A new id is not proof, since some servers give one to each chunk of arguments.
     is_header = name != call.name or not (arguments or call.arguments)
     return _parse(call.arguments) is not None or (new_id and is_header)
 
 
 def _is_echo(call: _Call, previous: _Call) -> bool:
-    """A closing chunk that repeats the name, or the whole call, looks like another call."""
+    """Whether a call is only a closing chunk that repeats the previous call or its name."""
     same = (call.index, call.name) == (previous.index, previous.name)
     repeated = bool(previous.id) and _parse(call.arguments) == _parse(previous.arguments)
     return same and call.id in ("", previous.id) and (repeated or not call.arguments.strip())
@@ -158,7 +163,7 @@ def _is_echo(call: _Call, previous: _Call) -> bool:
 def _parse(arguments: str) -> dict[str, Any] | None:
     try:
         value = json.loads(arguments, strict=False)
-        if isinstance(value, str):  # encoded twice
+        if isinstance(value, str):  # Some models encode the arguments twice.
             value = json.loads(value, strict=False)
     except (ValueError, RecursionError):
         return None

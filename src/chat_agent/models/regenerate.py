@@ -13,7 +13,7 @@ from chat_agent.models.errors import ModelError
 
 
 class Regenerate(StepMiddleware):
-    """A client asks for this by sending the last answer back with the note `again`."""
+    """Replaces the last answer with a new one, when a client sends it back noted `again`."""
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
         old = next((m for m in reversed(request.messages) if m.type != "system"), None)

@@ -8,7 +8,7 @@ _NAMED = rf"""[`"'“「]{_CLOSE}(?:[`"'”」]|\Z)|{_CLOSE} ?(?:tags?\b|标签)
 
 
 def split_thinking(text: str, *, finished: bool = True) -> tuple[str, str]:
-    """(reasoning, answer). Until the text is `finished`, what may be half a tag is held back."""
+    """Split text into (reasoning, answer). Until it is `finished`, half a tag is held back."""
     body = text.lstrip()
     if body.startswith(_OPEN):
         body = body.removeprefix(_OPEN)
@@ -35,7 +35,7 @@ def split_thinking(text: str, *, finished: bool = True) -> tuple[str, str]:
 
 
 def _without(mentions: str, text: str) -> str:
-    """Blanks where the tag is only spoken of, so that positions stay the same."""
+    """Blank out mere mentions of the tag, keeping every other character at its position."""
     return re.sub(mentions, lambda found: " " * len(found[0]), text, flags=re.S)
 
 

@@ -17,7 +17,11 @@ _DECISIONS = ["approve", "edit", "reject"]
 
 
 def needs_approval(tool: _Tool) -> _Tool:
-    """Mark a tool as one that runs only once a person approves. Put it above `@tool`."""
+    """Mark a tool as one that runs only once a person approves. Put it above `@tool`.
+
+    Args:
+        tool: The LangChain tool, which is changed in place and returned.
+    """
     if not isinstance(tool, BaseTool):
         raise TypeError("@needs_approval goes above @tool.")
     tool.metadata = {**(tool.metadata or {}), _MARK: True}
@@ -25,16 +29,21 @@ def needs_approval(tool: _Tool) -> _Tool:
 
 
 def is_marked(tool: Any) -> bool:
+    """Whether the tool was marked with `needs_approval`."""
     return isinstance(tool, BaseTool) and bool((tool.metadata or {}).get(_MARK))
 
 
 def is_waiting(message: AnyMessage) -> bool:
+    """Whether the message is a reply whose tool calls still wait for a decision."""
     notes = read_notes(message)
     return bool(notes.get("held")) and "approved" not in notes
 
 
 def ask(reply: AIMessage) -> list[AnyMessage]:
-    """Interrupt for all of the reply's held calls; then the reply as decided, and any refusals."""
+    """Interrupt for a decision on each call that needs approval.
+
+    Returns the reply with the decisions noted on it, then a result for each rejected call.
+    """
     held = [call for call in reply.tool_calls if call["id"] in read_notes(reply)["held"]]
     problem, asked = "", 0
     while True:
@@ -49,7 +58,11 @@ def ask(reply: AIMessage) -> list[AnyMessage]:
 
 
 def _has_later_answer(asked: int) -> bool:
-    """A fork from this interrupt replays its old answer first: "approve" must not beat "reject"."""
+    """Whether a newer answer follows the one just read.
+
+    A fork from this interrupt replays the old answer first, and an old "approve" must not override
+    a new "reject". LangGraph has no public way to see the answers that are still to come.
+    """
     answers = get_config()["configurable"]["__pregel_scratchpad"]
     newest = answers.get_null_resume(False)
     return asked < len(answers.resume) or (newest is not None and newest not in answers.resume)

@@ -11,7 +11,7 @@ from langchain_core.tools import ToolException, tool
 from simpleeval import InvalidExpression, SimpleEval
 
 _LONGEST = 500
-_MOST_BITS = 10_000  # about 3,000 digits
+_MOST_BITS = 10_000  # This is about 3,000 digits.
 # `^` is replaced in the text: as an operator it would keep XOR's low precedence.
 _SIGNS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "²": "**2", "³": "**3", "π": "pi"})
 _NODES = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Constant)
@@ -84,7 +84,7 @@ calculator.handle_tool_error = True
 def _evaluate(expression: str) -> str:
     if len(expression) > _LONGEST:
         raise ValueError
-    # Before and after: NFKC would turn ² into a plain 2, and turns ＾ into ^.
+    # Signs are replaced both before NFKC, which turns ² into 2, and after, as it turns ＾ into ^.
     text = unicodedata.normalize("NFKC", expression.translate(_SIGNS)).translate(_SIGNS)
     tree = ast.parse(text.strip().rstrip("=").strip(), mode="eval")
     for node in ast.walk(tree):

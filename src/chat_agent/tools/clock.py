@@ -1,3 +1,5 @@
+"""The built-in tool that tells the date and time."""
+
 from datetime import datetime
 from zoneinfo import ZoneInfo
 

@@ -18,7 +18,10 @@ from chat_agent.tools.clock import clock
 
 
 def default_tools(sources: Sequence[str], reserved: Collection[str]) -> list[BaseTool]:
-    """The built-in tools and the user's. One of theirs replaces a built-in one of its name."""
+    """Load the user's tools beside the built-in ones, which they replace by name.
+
+    `sources` are files or modules. A tool with a `reserved` name is a SettingsError.
+    """
     theirs: dict[str, BaseTool] = {}
     for source in dict.fromkeys(sources):
         for tool in _tools_in(source):
@@ -46,7 +49,7 @@ def _tools_in(source: str) -> list[BaseTool]:
 def _import(source: str) -> ModuleType:
     path = Path(source).expanduser().absolute()
     is_file = path.suffix == ".py"
-    # As when it is run as a script: it may import what lies beside it.
+    # The file may import its neighbours, as it could if it were run as a script.
     folder = str(path.parent if is_file else Path.cwd())
     if folder not in sys.path:
         sys.path.append(folder)

@@ -28,7 +28,7 @@ _RECONNECT_SECONDS = 30
 
 
 def read_config(path: Path) -> dict[str, dict[str, Any]]:
-    """The enabled servers of an `mcpServers` file, by name."""
+    """Read the enabled servers of an `mcpServers` file, by name. Raises SettingsError."""
 
     def error(reason: str) -> SettingsError:
         return SettingsError(f"CHAT_AGENT_MCP_CONFIG: cannot use {path}: {reason}.")
@@ -59,7 +59,10 @@ def read_config(path: Path) -> dict[str, dict[str, Any]]:
 
 
 class McpServers:
-    """The connections live on a loop of their own, so that they outlast any one run's."""
+    """Connects to the MCP servers on first use, and offers their tools.
+
+    The connections have an event loop of their own, so that they outlast any one run's loop.
+    """
 
     def __init__(self, config: Path | None) -> None:
         self._servers = read_config(config) if config else {}
@@ -73,7 +76,10 @@ class McpServers:
         return bool(self._servers)
 
     def tools(self, taken: Collection[str]) -> dict[str, BaseTool]:
-        """The tools of the servers that are up, by name. Only the first call has to wait."""
+        """Return the tools of the servers that are up, renaming those whose names are `taken`.
+
+        Only calls in the first seconds wait for the servers to connect.
+        """
         with self._lock:
             if self._deadline is None:
                 self._deadline = time.monotonic() + _FIRST_WAIT_SECONDS
@@ -94,18 +100,18 @@ class McpServers:
         loop = asyncio.new_event_loop()
         threading.Thread(target=loop.run_forever, name="mcp", daemon=True).start()
         closing = asyncio.Event()
-        held = [
-            asyncio.run_coroutine_threadsafe(self._hold(name, closing), loop)
+        connections = [
+            asyncio.run_coroutine_threadsafe(self._stay_connected(name, closing), loop)
             for name in self._servers
         ]
 
         def close() -> None:
             loop.call_soon_threadsafe(closing.set)
-            concurrent.futures.wait(held, timeout=3)
+            concurrent.futures.wait(connections, timeout=3)
 
         atexit.register(close)
 
-    async def _hold(self, name: str, closing: asyncio.Event) -> None:
+    async def _stay_connected(self, name: str, closing: asyncio.Event) -> None:
         while not closing.is_set():
             try:
                 await self._connect(name, closing)
@@ -123,7 +129,7 @@ class McpServers:
             await _until_any(closing, seconds=pause)
 
     async def _connect(self, name: str, closing: asyncio.Event) -> None:
-        """Returns when the connection is lost."""
+        """Connect to one server and offer its tools, until the connection is lost or closed."""
         from fastmcp import Client
         from fastmcp.mcp_config import RemoteMCPServer, StdioMCPServer
 
@@ -147,20 +153,21 @@ class McpServers:
 
 
 class _RemoteTool(StructuredTool):
-    """Passed as keywords, an argument named `config` would be lost to LangChain's own."""
+    """Passes its arguments as one dict, since LangChain would drop a keyword named `config`."""
 
     def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
         return (tool_input,), {}
 
 
 def _callable_anywhere(tool: Any, client: Any, lost: asyncio.Event) -> BaseTool:
+    """Wrap a tool so that any event loop can call it, and set `lost` if its server dies."""
     loop, call = asyncio.get_running_loop(), tool.coroutine
 
     async def call_and_check(arguments: dict[str, Any]) -> Any:
         try:
             return await call(**arguments)
         except Exception:
-            # The tool's own error and a dead server look alike from here.
+            # A tool's own error looks like a dead server, so ask the server something else.
             try:
                 await asyncio.wait_for(client.list_tools(cache_mode="bypass"), 5)
             except Exception:

@@ -24,7 +24,7 @@ _ATTACHMENT_KEYS = {"base64", "data", "image_url", "source"}
 
 
 def detached(function: Callable[..., Any], *args: Any) -> concurrent.futures.Future[Any]:
-    """Run on a daemon thread: one that hangs must not fill a pool, or hold up the exit."""
+    """Run a function on a daemon thread, so that a hang cannot fill a pool or delay the exit."""
     future: concurrent.futures.Future[Any] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
 
@@ -33,7 +33,7 @@ def detached(function: Callable[..., Any], *args: Any) -> concurrent.futures.Fut
             future.set_result(function(*args))
         except SystemExit:
             future.set_exception(RuntimeError(_EXITED))
-        except StopIteration:  # asyncio cannot pass it on
+        except StopIteration:  # An asyncio future cannot hold this exception.
             future.set_exception(RuntimeError("the tool raised StopIteration"))
         except BaseException as error:
             future.set_exception(error)
@@ -43,7 +43,7 @@ def detached(function: Callable[..., Any], *args: Any) -> concurrent.futures.Fut
 
 
 def sync_and_async(tool: BaseTool) -> BaseTool:
-    """A copy that runs under both `invoke` and `ainvoke`, whichever it was written for."""
+    """Copy a tool so that it runs under both `invoke` and `ainvoke`."""
     if isinstance(tool, StructuredTool | Tool):
         is_async, is_sync = bool(tool.coroutine), bool(tool.func)
     else:
@@ -59,7 +59,10 @@ def sync_and_async(tool: BaseTool) -> BaseTool:
 
 
 def _contained(run: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-    """LangChain runs it in a task, from which SystemExit would end the whole server."""
+    """Turn an async tool's SystemExit or stray cancellation into an ordinary error.
+
+    LangChain runs the tool in a task, from which SystemExit would end the whole server.
+    """
 
     @functools.wraps(run)
     async def contained(*args: Any, **options: Any) -> Any:
@@ -83,13 +86,14 @@ def failure(call: ToolCall, reason: str, error: Exception) -> ToolMessage:
 
 
 def cleaned(result: Any) -> Any:
+    """Make a tool's result fit to store and to send to the model."""
     if not isinstance(result, ToolMessage):
         return result
     artifact = storable(result.artifact)
     try:
         JsonPlusSerializer().dumps_typed(artifact)
     except TypeError:
-        artifact = None  # the tool has run, so its result must be saved, with or without this
+        artifact = None  # The tool has run, so its result must be saved even without the artifact.
     content = storable(result.content)
     if isinstance(content, list):
         content = [_as_text(block) if _is_plain_data(block) else block for block in content]
@@ -97,7 +101,7 @@ def cleaned(result: Any) -> Any:
 
 
 def _is_plain_data(block: Any) -> bool:
-    """LangChain takes any list of dicts with a "type" such as "file" for a message's parts."""
+    """Whether a block is data that LangChain took for a message part because it has a "type"."""
     if not isinstance(block, dict) or block.keys() & _ATTACHMENT_KEYS:
         return False
     return "text" not in block or not block.keys() <= _TEXT_KEYS

@@ -25,6 +25,8 @@ _STOPPED = (
 
 
 class Toolbox(StepMiddleware):
+    """Adds MCP tools to each request, asks for approval, and limits the tools' time and rounds."""
+
     def __init__(self, mcp: McpServers, *, timeout: float) -> None:
         self._mcp = mcp
         self._timeout = timeout
@@ -53,12 +55,14 @@ class Toolbox(StepMiddleware):
         return back_to_model(replace(response, result=result))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        """Run a tool under `invoke`. An error or a time-out becomes its result."""
         try:
             return cleaned(detached(lambda: handler(self._ready(request))).result(self._timeout))
         except Exception as error:
             return self._failed(request, error)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        """Run a tool under `ainvoke`. An error or a time-out becomes its result."""
         try:
             ready = await asyncio.to_thread(self._ready, request)
             return cleaned(await asyncio.wait_for(handler(ready), self._timeout))
@@ -66,6 +70,7 @@ class Toolbox(StepMiddleware):
             return self._failed(request, error)
 
     def _ready(self, request: ToolCallRequest) -> ToolCallRequest:
+        """Find the tool for a call, and refuse the call if it lacks a needed approval."""
         call, tool = request.tool_call, request.tool
         if tool is None and self._mcp:
             tool = self._mcp.tools([tool.name for tool in request.runtime.tools]).get(call["name"])
@@ -92,7 +97,7 @@ def _with_held_calls(message: AnyMessage, tools: dict[str, Any]) -> AnyMessage:
 
 
 def _rounds(messages: Sequence[AnyMessage]) -> int:
-    """How many times running the model has called tools."""
+    """Count the latest replies in a row that called tools."""
     run = takewhile(
         lambda m: m.type == "tool" or getattr(m, "tool_calls", None), reversed(messages)
     )

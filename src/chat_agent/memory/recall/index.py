@@ -17,7 +17,7 @@ from chat_agent.memory.recall import ranking
 from chat_agent.memory.recall.terms import tells_when, terms, wordness
 from chat_agent.memory.tokens import count
 
-# The `role` of a passage that was not said in any conversation.
+# This is the `role` of a passage that was not said in any conversation.
 REFERENCE = "reference"
 
 _MOST_TERMS = 64
@@ -25,7 +25,8 @@ _MOST_POSTINGS = 200_000
 _SEEDS = 100
 _MOST_TRIED = 3000
 _RESULTS = 300
-# Held by so few wanted passages, a term is a code or a name. Asking about it adds unwanted ones.
+# A term in at most `_RARE` recallable passages is likely a code or a name. Recent turns about it
+# cannot be recalled but hold it too, so it may be in up to `_RARE_WITH_UNWANTED` passages in all.
 _RARE, _RARE_WITH_UNWANTED = 2, 30
 _RARE_FINDS = 2
 _PART_TOKENS = 300
@@ -38,10 +39,10 @@ _MOST_COUNTED = 2**_COUNT_BITS - 1
 class Passage(NamedTuple):
     """A message, or one part of a long one."""
 
-    source: str  # the thread's id; "" for the thread at hand
-    position: int  # of the message in its thread
+    source: str  # The thread's id, or "" for the current thread.
+    position: int  # The message's position in its thread.
     part: int
-    turn: int  # position of the message that opened its turn
+    turn: int  # The position of the message that opened its turn.
     message_id: str
     role: str
     text: str
@@ -69,21 +70,22 @@ _Wanted = Callable[[Passage], bool]
 
 class _Term(NamedTuple):
     text: str
-    asked: float  # its weight in the question
-    weight: float  # that, times its rarity
-    rare: float  # from 0 for a common term to 1 for a word that was said once
+    asked: float  # Its weight in the question.
+    weight: float  # That weight times its rarity.
+    rare: float  # This runs from 0 for a common term to 1 for a word that was said once.
 
 
 class _Hit(NamedTuple):
     passage: Passage
     score: float
-    own: float  # from its own words alone
-    rare: float  # from the rare ones among them
+    own: float  # The score from its own words, without its neighbours'.
+    rare: float  # The score from its rare words alone.
 
 
 def passages_of(
     source: str, position: int, turn: int, id: str, role: str, text: str, time: datetime | None
 ) -> Iterator[Passage]:
+    """Make the passages of one message, splitting a long one between sentences."""
     for part, piece in enumerate(_parts(text)):
         yield Passage(source, position, part, turn, id, role, piece, count(piece), time)
 
@@ -103,6 +105,8 @@ def _parts(text: str) -> Iterator[str]:
 
 
 class Index:
+    """Maps each term to the passages that hold it, for one or more threads."""
+
     def __init__(self) -> None:
         self.sources: dict[str, list[Passage]] = {}
         self._numbers: dict[str, list[int]] = {}
@@ -110,9 +114,10 @@ class Index:
 
     def _clear(self) -> None:
         self._postings: dict[str, array[int]] = defaultdict(lambda: array("I"))
-        self._places: list[tuple[str, int]] = []  # by number: source, and offset in it
-        self._lengths = array("I")  # by number: how many terms, or 0 once removed
-        self._worths = array("d")  # by number
+        # A passage's number is its index in the next three sequences.
+        self._places: list[tuple[str, int]] = []  # Each is a source and an offset in it.
+        self._lengths = array("I")  # Each is a count of terms, or 0 for a removed passage.
+        self._worths = array("d")
         self._live = self._total_length = self._stored = 0
 
     @property
@@ -164,7 +169,7 @@ class Index:
         return (self._passage(number) for number in numbers if self._lengths[number])
 
     def _seeds(self, query: Sequence[_Term], lengths: np.ndarray) -> list[int]:
-        """The holders of rare terms, then the best matches by their own words."""
+        """Return the numbers of the passages with rare terms, then of the best word matches."""
         scores, read, rare = np.zeros(len(lengths)), 0, list[int]()
         for term in query:
             # The terms that are left are the commonest, which change the order least.
@@ -177,14 +182,14 @@ class Index:
             if term.rare:
                 rare += numbers[lengths[numbers] > 0].tolist()
         matches = np.flatnonzero((scores > 0) & (lengths > 0))
-        order = -scores[matches] * (1 + matches * 1e-15)  # the newest first among equals
+        order = -scores[matches] * (1 + matches * 1e-15)  # Among equals, the newest comes first.
         if len(matches) > _MOST_TRIED:
             best = np.argpartition(order, _MOST_TRIED)[:_MOST_TRIED]
             matches, order = matches[best], order[best]
         return [*rare, *matches[np.argsort(order)].tolist()]
 
     def _around(self, seeds: Iterable[int], wanted: _Wanted) -> Iterator[tuple[int, int, Passage]]:
-        """The best seeds and their neighbours in order, each with its number and its place."""
+        """Yield the best seeds and their neighbours in order, each with its number and place."""
         near: dict[str, set[int]] = defaultdict(set)
         for number in islice((n for n in seeds if wanted(self._passage(n))), _SEEDS):
             source, at = self._places[number]
@@ -204,6 +209,7 @@ class Index:
     def _hits(
         self, query: Sequence[_Term], average_length: float, wanted: _Wanted
     ) -> Iterable[_Hit]:
+        """Score the best matches and their neighbours, and return those worth ranking."""
         lengths = np.array(self._lengths) / average_length
         pool = list(self._around(self._seeds(query, lengths), wanted))
         if not pool:
@@ -218,7 +224,7 @@ class Index:
         scores = ranking.relevance(strengths, asked, weights, places)
         scores = ranking.spread(scores * np.array(self._worths)[numbers], places, tokens)
         figures = [scores, ranking.total(strengths, weights), ranking.total(times > 0, rare)]
-        # Rounded, so that equals are equal.
+        # Rounding keeps floating-point noise from breaking ties.
         scores, own, rare = rounded = np.round(figures, 9)
         by_best = np.abs(places[:, None] - places[own == own.max()]).min(axis=1) <= ranking.REACH
         kept = (scores >= np.sort(scores)[-_RESULTS:][0]) | (rare > 0) | by_best
@@ -250,13 +256,14 @@ def _by_words(sources: Sequence[PassageSource], query: dict[str, float]) -> list
         return []
     average_length = sum(index._total_length for index in indexes) / live
     hits = [hit for s in sources for hit in s.index._hits(weighed, average_length, s.allows)]
-    # The newest first among equals: a correction matters more than what it corrects.
+    # Among equals the newest comes first, since a correction matters more than what it corrects.
     hits.sort(key=lambda hit: _when(hit.passage), reverse=True)
     best = sorted(hits, key=lambda hit: -hit.score)[:_RESULTS]
     return list(dict.fromkeys([*_certain(hits), *(hit.passage for hit in best)]))
 
 
 def _weighed(sources: Sequence[PassageSource], query: dict[str, float]) -> Iterator[_Term]:
+    """Yield the terms of the query that occur in the sources, weighted by their rarity."""
     indexes = [source.index for source in sources]
     size = sum(len(index._places) for index in indexes)
     for term, asked in query.items():
@@ -268,7 +275,7 @@ def _weighed(sources: Sequence[PassageSource], query: dict[str, float]) -> Itera
 
 
 def _certain(hits: Sequence[_Hit]) -> Iterator[Passage]:
-    """However long they are: the best match, the rarest ones, and the answer to the best."""
+    """Yield what ranks first at any length: the best match, the rarest, the reply to the best."""
     if not hits:
         return
     best = max(hits, key=lambda hit: hit.own).passage

@@ -40,7 +40,7 @@ def select(ranked: Iterable[Passage], room: int) -> list[Passage]:
 
 
 def quote(passages: Sequence[Passage], today: datetime) -> str:
-    """The text that shows the passages to the model: reference material, then history."""
+    """Write the text that shows the passages to the model: reference material, then history."""
     references = [passage for passage in passages if passage.role == REFERENCE]
     history = [passage for passage in passages if passage.role != REFERENCE]
     quotations = []
@@ -67,7 +67,7 @@ def _escaped(lines: Iterable[str], tag: str) -> str:
 
 
 def _in_order(passages: list[Passage]) -> list[Passage]:
-    """By time between conversations; within one, by position, since times may be missing."""
+    """Sort by time across conversations, and by position within one, as times may be missing."""
     passages.sort(key=lambda passage: (passage.source, passage.position, passage.part))
     latest: dict[str, float] = {}
     times = {}

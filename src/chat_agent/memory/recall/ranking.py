@@ -8,8 +8,9 @@ import numpy as np
 REACH = 4
 _K1, _B = 1.2, 0.3
 _RARITY_POWER = 1.2
-# An answer often shares no word with the question that the message before it does.
-_LENT = {1: 0.6, 2: 0.4, -1: 0.2}
+# A passage gets these shares of its neighbours' scores, by how far after them it comes, because
+# an answer often lacks the words of the message that it answers.
+_NEIGHBOUR_SHARES = {1: 0.6, 2: 0.4, -1: 0.2}
 _TOPIC_WEIGHT, _TOPIC_K1 = 1.5, 0.5
 _SHORT_TOKENS = 60
 _EVENT_WORTH = 1.3
@@ -17,21 +18,23 @@ _CROWD_TOKENS, _CROWDING = 20, 0.3
 
 
 def rarity(holders: int, passages: int) -> float:
+    """Weigh a term that `holders` of all the `passages` hold, after BM25's inverse frequency."""
     return float(np.log(1 + (passages - holders + 0.5) / (holders + 0.5)) ** _RARITY_POWER)
 
 
 def strength(times: np.ndarray, relative_length: np.ndarray) -> np.ndarray:
-    """BM25's measure of how much a passage is about a term, from 0 to 1."""
+    """Measure how much a passage is about a term, from 0 to 1, as BM25 does."""
     return np.asarray(times / (times + _K1 * (1 - _B + _B * relative_length)))
 
 
 def total(by_term: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    # Not `@`, which wakes BLAS's threads and leaves them spinning.
+    """Return each row's weighted sum."""
+    # The `@` operator would wake BLAS's threads and leave them spinning.
     return np.asarray((by_term * weights).sum(axis=1))
 
 
 def worth(tokens: int, *, tells_when: bool) -> float:
-    """What a passage is worth whatever the question.
+    """Return the factor by which a passage's score is scaled, whatever the question.
 
     People ask about what happened, and a long passage displaces several others.
     """
@@ -42,24 +45,25 @@ def worth(tokens: int, *, tells_when: bool) -> float:
 def relevance(
     strengths: np.ndarray, asked: np.ndarray, weights: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    """`strengths` has a row for each passage, in the order of `places`, and a column for each term.
+    """Score each passage by its own terms and by those of its neighbours.
 
-    `asked` is each term's weight in the question, and `weights` that times its rarity.
+    `strengths` has a row for each passage, in the order of `places`, and a column for each term.
+    `asked` is each term's weight in the question, and `weights` is that times its rarity.
     """
     rows = REACH + np.cumsum(np.minimum(np.diff(places, prepend=places[0]), REACH + 1))
     spaced = np.zeros((rows[-1] + REACH + 1, len(weights)))
     spaced[rows] = strengths
     own = total(spaced, weights)
-    lent = sum(share * own[rows - offset] for offset, share in _LENT.items())
-    # Term by term, so that an exchange with all of the question beats one that repeats a part.
+    from_neighbours = sum(share * own[rows - offset] for offset, share in _NEIGHBOUR_SHARES.items())
+    # Each term is capped, so that an exchange with all the terms beats one that repeats a few.
     nearby = _running_sums(_running_sums(spaced))[rows - REACH] / (REACH + 1)
     topic = total(nearby / (nearby + _TOPIC_K1), weights)
     coverage = total(strengths > 0, asked) / asked.sum()
-    return np.asarray((own[rows] + lent + _TOPIC_WEIGHT * topic) * (1 + coverage))
+    return np.asarray((own[rows] + from_neighbours + _TOPIC_WEIGHT * topic) * (1 + coverage))
 
 
 def _running_sums(rows: np.ndarray) -> np.ndarray:
-    """Of each row and the REACH after it. Taken twice, it weighs neighbours by their nearness."""
+    """Sum each row with the REACH rows after it. Done twice, this weighs near rows the most."""
     sums = rows[:-REACH].copy()
     for offset in range(1, REACH + 1):
         sums += rows[offset : offset + len(sums)]
@@ -72,6 +76,6 @@ def spread(scores: np.ndarray, places: np.ndarray, tokens: np.ndarray) -> np.nda
     for offset in (*range(-REACH, 0), *range(1, REACH + 1)):
         near = np.abs(np.roll(places, offset) - places) <= REACH
         crowd += np.roll(tokens, offset) * (near & (np.roll(scores, offset) > scores))
-    # A short passage costs little, and may be the very answer.
+    # A short passage is lowered less, since it costs little and may be the answer.
     power = _CROWDING * np.minimum(1, tokens / 100)
     return np.asarray(scores / np.maximum(1, crowd / _CROWD_TOKENS) ** power)

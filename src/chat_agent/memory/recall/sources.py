@@ -56,12 +56,15 @@ class OtherConversations:
 
 
 class PromptSources:
+    """Gathers a prompt's parts, and caches the indexes of threads and of users."""
+
     def __init__(self) -> None:
         self._transcripts = Cache(Transcript, _CACHE_BYTES)
         self._shared = Cache(SharedIndex, _CACHE_BYTES)
 
     @contextmanager
     def transcript(self, messages: Sequence[AnyMessage]) -> Iterator[Transcript]:
+        """Lock and yield this thread's `Transcript`, in line with the messages."""
         with self._transcripts.use(current_thread() or messages[0].id) as transcript:
             transcript.sync(messages)
             yield transcript
@@ -75,7 +78,7 @@ class PromptSources:
         extra_sources: Sequence[PassageSource],
         budget: int,
     ) -> tuple[Parts, bool]:
-        """The parts, and whether the summary among them is due to be rewritten."""
+        """Gather the parts, and say whether the summary among them is due to be rewritten."""
         if tool_tokens > budget * 2 // 3:
             raise ModelError(
                 f"The tools' schemas take {tool_tokens} of the prompt's {budget} tokens; "
@@ -115,16 +118,17 @@ class PromptSources:
             yield OtherConversations(shared.index, current_thread(), facts)
 
     def search(self, query: str, messages: Sequence[AnyMessage]) -> str:
-        """The `search_history` tool."""
+        """Search this thread for the `search_history` tool, and quote what is found."""
         with self.transcript(messages) as transcript:
             last = transcript.entries[-1]
-            # The question itself is no find, unless it is so long that it may have been clipped.
+            # The question itself is left out, unless it is so long that it may have been clipped.
             asked = last.turn if transcript.entries[last.turn].tokens < 400 else None
             ranked = search([ThisThread(transcript.index(), lambda at: at != asked)], _query(query))
         found = quoting.quote(quoting.select(ranked, _SEARCH_TOKENS), now())
         return found or "Nothing in this conversation has those words."
 
     def summary_failed(self, messages: Sequence[AnyMessage], start: int) -> None:
+        """Count a failure to summarise the messages before `start`."""
         with self.transcript(messages) as transcript:
             at = transcript.entries[start].before
             last_at, failures = transcript.summary_failures
@@ -133,6 +137,7 @@ class PromptSources:
     def share(
         self, messages: Sequence[AnyMessage], user_memory: UserMemoryStore, thread: str
     ) -> None:
+        """Make the thread's shared turns available to the user's other conversations."""
         is_private = read_notes(messages[-1]).get("memory") == "thread"
         if is_private and user_memory.store.get(user_memory.threads, thread) is None:
             return
@@ -149,7 +154,7 @@ class PromptSources:
 
 
 def _left_out_of(recent: RecentTurns, transcript: Transcript) -> ThisThread:
-    """The earlier turns' messages that the prompt does not already hold whole."""
+    """Offer the earlier turns' messages that the prompt does not already hold whole."""
     turn = transcript.entries[-1].turn
     return ThisThread(transcript.index(), lambda at: at < turn and at not in recent.whole)
 
@@ -175,13 +180,14 @@ def _question(entries: Sequence[Entry]) -> dict[str, float]:
     turn = entries[-1].turn
     query = _query(entries[turn].text)
     if sum(query.values()) < 2 and turn:
-        # "And hers?" leans on the question before it.
+        # A short question such as "And hers?" needs the words of the one before it.
         before = _query(entries[entries[turn - 1].turn].text)
         query = {**{term: weight / 3 for term, weight in before.items()}, **query}
     return query
 
 
 def _searches(entries: Sequence[Entry]) -> Iterator[tuple[str, str]]:
+    """Yield the call id and query of each `search_history` call in the current turn."""
     for entry in entries[entries[-1].turn :]:
         if isinstance(entry.message, AIMessage):
             for call in entry.message.tool_calls:

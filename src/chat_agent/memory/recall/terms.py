@@ -10,7 +10,7 @@ import snowballstemmer
 
 from chat_agent.common.text import fold
 
-# Scripts that are written without spaces. Pairs of characters do as well as a segmenter.
+# These scripts have no spaces. Indexing pairs of characters does as well as a word segmenter.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(rf"[^\W\d_{_UNSPACED}]{{1,40}}|\d{{1,40}}")
@@ -27,7 +27,7 @@ _STOP_WORDS = frozenset(
 )
 _STOP_CHARACTERS = frozenset("的了吗呢吧啊呀我你您他她它们是在和与或就都也还这那哪什么怎个有不")
 
-# They say what kind of answer is wanted, not what it is about.
+# These words say what kind of answer is wanted, not what it is about.
 _ASKING_WORDS = (
     "kind type like mention say said tell told remember many much long ago get got recently likely "
     "think describe during both 原因 直接 主要 具体 分别 以下 请问 多少 间隔 之后 之前 日期 时间 "
@@ -72,6 +72,7 @@ _WEAK_WEIGHT = 0.3
 
 
 def terms(text: str, said_on: date | None = None) -> Counter[str]:
+    """Count a text's terms. The day that it was said on counts as date terms too."""
     text = fold(text)
     found = Counter(_stem(word) for word in _WORD.findall(text) if word not in _STOP_WORDS)
     for run in _RUN.findall(text):
@@ -85,7 +86,7 @@ def terms(text: str, said_on: date | None = None) -> Counter[str]:
 
 
 def query_terms(text: str, today: date | None = None) -> dict[str, float]:
-    """Each term of a question, with its weight."""
+    """Weigh each term of a question. With `today`, words such as "yesterday" become dates."""
     folded = fold(text)
     weights = dict.fromkeys(_likely_days(folded), _LIKELY_DAY_WEIGHT)
     weights.update({term: _weight(term) for term in terms(text)})
@@ -97,12 +98,12 @@ def query_terms(text: str, today: date | None = None) -> dict[str, float]:
 
 
 def tells_when(text: str) -> bool:
-    """Whether it says when something happened, or will."""
+    """Whether the text says when something happened, or will."""
     return bool(_WHEN.search(text.lower()))
 
 
 def wordness(term: str) -> float:
-    """How surely a term is a word or a code: a pair of characters may straddle two words."""
+    """Rate from 0 to 1 how surely a term is a word or a code. A CJK pair may span two words."""
     if term.startswith("@") or term in _asking_terms():
         return 0
     return _weight(term) / 3 if len(term) == 2 and _RUN.fullmatch(term) else 1
@@ -132,7 +133,7 @@ def _stem(word: str) -> str:
 
 
 def _codes(text: str) -> Iterator[str]:
-    """`A-1024` and `a1024` are one order number, and a rarer term than `1024`."""
+    """Yield codes without their separators, so that `A-1024` and `a1024` are one term."""
     for code in _CODE.findall(text) if _DIGIT.search(text) else ():
         if not code.isalpha() and not code.isdigit() and any(map(str.isdigit, code)):
             yield _SEPARATOR.sub("", code)
@@ -150,7 +151,7 @@ def _dates(text: str) -> Iterator[str]:
 
 
 def _likely_days(text: str) -> Iterator[str]:
-    """The days of "early May" or "五月初"."""
+    """Yield the days that "early May" or "五月初" may mean."""
     for (english, chinese), days in _PARTS_OF_MONTH.items():
         pattern = rf"\b({english})[ -]{_MONTH}|(?P<month>{_NUMERAL}) ?月份?({chinese})"
         for match in re.finditer(pattern, text):

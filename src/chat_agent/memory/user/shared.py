@@ -1,4 +1,4 @@
-"""Recall across a user's conversations: writing them to the store, and following it."""
+"""Recall across a user's conversations: copying them to the store, and indexing the copies."""
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from chat_agent.memory.user.store import UserMemoryStore, now_ms
 from chat_agent.messages.notes import parse_time
 
 _CHUNK = 32
-# A write may land after a later one, or come from a server whose now_ms is behind.
+# Reads overlap, as a write may land after a later one, or come from a server with a slow clock.
 _OVERLAP_MS = 5_000
 _FULL_READ_MS = 300_000
 
@@ -37,7 +37,7 @@ def share(user_memory: UserMemoryStore, thread: str, entries: Sequence[Entry]) -
 
 
 def _shared(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """What was said in turns with memory="user"."""
+    """Yield what the user and the model said in turns with memory="user"."""
     modes: dict[int, str] = {}
     for entry in entries:
         if "memory" in entry.notes and modes.get(entry.turn) != "thread":
@@ -47,7 +47,7 @@ def _shared(entries: Sequence[Entry]) -> Iterator[Entry]:
     def is_shared(turn: int) -> bool:
         if turn in modes:
             return modes[turn] == "user"
-        # History that came in one go, or a run that failed: the turns on both sides must agree.
+        # An imported or failed turn has no mode, so it is shared if the turns on both sides are.
         at = bisect(noted, turn)
         return at < len(noted) and modes[noted[at]] == modes[noted[max(0, at - 1)]] == "user"
 
@@ -73,9 +73,11 @@ class SharedIndex:
 
     @property
     def size(self) -> int:
+        """About how many bytes it takes."""
         return 1000 + self.index.size
 
     def refresh(self, user_memory: UserMemoryStore) -> None:
+        """Index the threads that changed in the store, and now and then check all of them."""
         now = now_ms()
         full = now - self._fully_read_at > _FULL_READ_MS
         changed = None if full else {"at": {"$gt": self._read_at - _OVERLAP_MS}}

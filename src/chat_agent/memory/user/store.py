@@ -21,11 +21,13 @@ _PAGE = 10_000
 
 
 def now_ms() -> int:
-    """Milliseconds: Postgres compares them as text, so all must have the same length."""
+    """The time in whole milliseconds. Postgres compares it as text, so its length must not vary."""
     return int(time.time() * 1000)
 
 
 class UserMemoryStore:
+    """Names one user's namespaces, and lists, moves and deletes what they hold."""
+
     def __init__(self, store: BaseStore, user_hash: str) -> None:
         self.store = store
         self.user_hash = user_hash
@@ -35,12 +37,15 @@ class UserMemoryStore:
 
     @classmethod
     def of(cls, store: BaseStore, user: str) -> "UserMemoryStore":
+        """Open the memory of the user with this id."""
         return cls(store, hash_key(user))
 
     def said(self, thread: str) -> tuple[str, ...]:
+        """Return the namespace of a thread's shared messages."""
         return (*self.root, "said", hash_key(thread))
 
     def items(self, namespace: tuple[str, ...], where: dict[str, Any] | None = None) -> list[Item]:
+        """List all the items in a namespace, or those that match the filter `where`."""
         items: list[Item] = []
         while len(items) % _PAGE == 0:
             page = self.store.search(namespace, filter=where, limit=_PAGE, offset=len(items))
@@ -50,10 +55,11 @@ class UserMemoryStore:
         return items
 
     def claim(self, thread: str) -> PutOp:
-        """Note that something here came from the thread, for the day that it is deleted."""
+        """Return the write that links a thread to this user, so that deleting it finds them."""
         return PutOp(_claims(thread), self.user_hash, {"thread": thread})
 
     def forget_thread(self, thread: str) -> None:
+        """Delete the thread's shared messages, and the facts that were learned in it."""
         learned = [i for i in self.items(self.facts) if i.value.get("thread") == thread]
         self._delete([*self.items(self.said(thread)), *learned])
         # An empty entry stays, to tell other processes to drop what they have cached.
@@ -61,16 +67,18 @@ class UserMemoryStore:
         self.store.delete(_claims(thread), self.user_hash)
 
     def thread_ids(self) -> set[str]:
-        """The threads that anything here came from."""
+        """Return the ids of the threads that any shared message or fact came from."""
         shared = {item.key for item in self.items(self.threads) if item.value["chunks"]}
         return shared | {i.value["thread"] for i in self.items(self.facts) if i.value.get("thread")}
 
     def erase(self) -> None:
+        """Delete all the user's shared messages and facts."""
         for thread in self.thread_ids():
             self.forget_thread(thread)
         self._delete(self.items(self.facts))
 
     def move_to(self, other: "UserMemoryStore") -> None:
+        """Move everything into another user's memory."""
         moved = [
             PutOp((*other.root, *item.namespace[len(self.root) :]), item.key, item.value)
             for item in self.items(self.root)

@@ -1,4 +1,4 @@
-"""SmolLM2's safetensors as a GGUF file, for a hub that has no GGUF build of it."""
+"""Converting SmolLM2's safetensors to GGUF, for a hub that has no GGUF build of it."""
 
 import json
 from pathlib import Path
@@ -19,6 +19,7 @@ def convert(
     tokenizer_config: dict[str, Any],
     target: Path,
 ) -> None:
+    """Write a GGUF file at `target`, from the weights and the repository's three JSON files."""
     if (config["model_type"], config["vocab_size"]) != ("llama", _SMOLLM_VOCABULARY):
         raise ModelError("Only SmolLM2 can be converted; set CHAT_AGENT_LOCAL_MODEL to a GGUF.")
     writer = gguf.GGUFWriter(target, "llama")

@@ -1,4 +1,4 @@
-"""llama.cpp's server, in this process, behind a key that nothing else knows."""
+"""Running llama.cpp's server in this process, behind a key that nothing else knows."""
 
 import logging
 import secrets
@@ -38,7 +38,7 @@ class LocalModel:
         self._server: Any = None  # The server stops when nothing refers to it.
 
     def serve(self, download: Download | None = None) -> Endpoint:
-        """The model's endpoint. The first call downloads the weights and starts the server."""
+        """Return the model's endpoint. The first call downloads the weights and starts it."""
         with self._lock:
             if self._endpoint is None:
                 self._server, self._endpoint = _start(self._setting, download or self.download)
@@ -50,12 +50,12 @@ _by_setting: dict[str | None, LocalModel] = {}
 
 
 def local_model(setting: str | None) -> LocalModel:
-    """This process's one `LocalModel` for a value of CHAT_AGENT_LOCAL_MODEL. Starts nothing."""
+    """Return this process's `LocalModel` for a value of CHAT_AGENT_LOCAL_MODEL. Starts nothing."""
     return _by_setting.setdefault(setting, LocalModel(setting))
 
 
 def serve(setting: str | None, download: Download | None = None) -> Endpoint:
-    """The endpoint of the model that the setting names, with progress reported to `download`."""
+    """Return the endpoint of the model that the setting names, reporting progress to `download`."""
     return local_model(setting).serve(download)
 
 
@@ -95,7 +95,7 @@ def _start(setting: str | None, download: Download) -> tuple[Any, Endpoint]:
         ) from None
     root = server.listening_address
     props = httpx2.get(f"{root}/props", headers={"Authorization": f"Bearer {key}"}, trust_env=False)
-    # Thinking takes a CPU half a minute a turn.
+    # Thinking is turned off, because on a CPU it takes half a minute a turn.
     quirks = {"no_thinking"}
     if "tools" not in props.json().get("chat_template", ""):
         quirks.add("no_tools")

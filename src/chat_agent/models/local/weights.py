@@ -20,14 +20,14 @@ _SAFETENSORS = "model.safetensors"
 
 @dataclass(frozen=True)
 class Weights:
-    """A model's file, which may still have to be fetched."""
+    """A model's file, which may still have to be fetched. `note` is a line to show the user."""
 
     name: str
     path: Path | None = None
     repo: str = ""
     filename: str = ""
     download_bytes: int = 0
-    note: str = ""  # one line for the user
+    note: str = ""
 
     def fetch(self, progress: Callable[[int], None] = lambda done: None) -> Path:
         """Download and convert as needed. `progress` is given the bytes so far."""
@@ -74,7 +74,7 @@ class Weights:
 
 
 def locate(setting: str | None) -> Weights:
-    """The weights that CHAT_AGENT_LOCAL_MODEL names. Downloads nothing."""
+    """Find the weights that CHAT_AGENT_LOCAL_MODEL names. Downloads nothing."""
     if not all(find_spec(module) for module in ("xllamacpp", "huggingface_hub", "gguf")):
         raise ModelError(
             "No model is set: run `chat-agent init`, "
@@ -101,7 +101,7 @@ def locate(setting: str | None) -> Weights:
 
 
 def _on_hub(spec: str, note: str = "") -> Weights | None:
-    """`owner/repo/file.gguf`, or `owner/repo`."""
+    """Find `owner/repo/file.gguf` or `owner/repo` in the cache or on the hub."""
     import huggingface_hub as hub
 
     owner, _, rest = spec.partition("/")
