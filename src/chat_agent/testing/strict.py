@@ -42,7 +42,7 @@ def violation(messages: list[Json]) -> str | None:
         return "The last message must not be the assistant's."
     unanswered: list[str] = []
     seen: set[str] = set()
-    previous = None
+    previous: str | None = None
     for message in conversation:
         role = message["role"]
         if role == "tool":
