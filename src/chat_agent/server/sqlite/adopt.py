@@ -1,4 +1,8 @@
-"""With no keys, conversations belong to the local user, whom no key names. This hands them on."""
+"""Handing the local user's data to a named user.
+
+On a server without keys, everything belongs to the local user. Once keys are set, no key signs in
+as that user, so their conversations would be out of reach.
+"""
 
 from chat_agent.common.users import LOCAL_USER, OWNER, unused_name
 from chat_agent.memory.user.store import UserMemoryStore

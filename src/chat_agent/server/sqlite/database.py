@@ -1,4 +1,4 @@
-"""Opening the data folder: one server at a time, in a format that we know."""
+"""Opening the SQLite file for one server at a time, and bringing it up to the current format."""
 
 import sqlite3
 import threading
@@ -10,9 +10,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 FILENAME = "chat-agent.sqlite"
-# Raise it only together with a migration, and a fixture of the old format in tests/fixtures/.
-FORMAT = 1
-_SCHEMA = """
+# A new format needs a way to upgrade the older ones, and a fixture in tests/fixtures/.
+FORMAT = 2
+# This both creates a file and upgrades one: format 1 lacks only `links`, and its rows are read as
+# they are. It is one transaction, so a crash leaves either the old format or the new.
+_SCHEMA = f"""
+BEGIN;
 CREATE TABLE IF NOT EXISTS threads (thread_id TEXT PRIMARY KEY, thread BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS inbox (
     run_id TEXT PRIMARY KEY, thread_id TEXT NOT NULL, messages BLOB NOT NULL
@@ -21,6 +24,12 @@ CREATE TABLE IF NOT EXISTS pages (
     thread_id TEXT NOT NULL, digest TEXT NOT NULL, type TEXT NOT NULL, messages BLOB NOT NULL,
     PRIMARY KEY (thread_id, digest)
 );
+CREATE TABLE IF NOT EXISTS links (
+    thread_id TEXT NOT NULL, digest TEXT NOT NULL, parent TEXT NOT NULL, page TEXT NOT NULL,
+    PRIMARY KEY (thread_id, digest)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+COMMIT;
 """
 
 
@@ -29,10 +38,20 @@ class StorageError(RuntimeError):
 
 
 class Database:
+    """The SQLite file of a data folder, which no other process can open until `close`."""
+
     def __init__(self, folder: Path, *, wait: float = 3) -> None:
-        """`wait` is for a server that is just ending, as on a reload."""
+        """Open the file, creating or upgrading it if need be.
+
+        Args:
+            folder: The data folder.
+            wait: Seconds to wait for another server to let go of the folder, as on a reload.
+
+        Raises:
+            StorageError: The folder is in use or unusable, or the file has a newer format.
+        """
         self.path = folder / FILENAME
-        # One lock for every connection, so that none ever finds the file busy.
+        # All connections share this lock, so that none ever finds the file busy.
         self.lock = threading.RLock()
         self._connections: list[sqlite3.Connection] = []
         self._rewrite: threading.Timer | None = None
@@ -43,9 +62,10 @@ class Database:
             self._owner.acquire(timeout=wait)
             check_format(self.path)
             self.connection = self.connect()
-            self.connection.executescript(f"{_SCHEMA} PRAGMA user_version = {FORMAT};")
+            self.connection.executescript(_SCHEMA)
+            # Free space may mean that the last server was killed before it scrubbed a deletion.
             if self.connection.execute("PRAGMA freelist_count").fetchone()[0]:
-                self.scrub()  # the last server may have been killed before its rewrite
+                self.scrub()
         except Timeout:
             raise StorageError(
                 f"Another server is already using {folder}; stop it, or set CHAT_AGENT_DATA_DIR."
@@ -56,6 +76,7 @@ class Database:
             ) from None
 
     def connect(self) -> sqlite3.Connection:
+        """Open another connection to the file. Use it only while holding `lock`."""
         connection = sqlite3.connect(self.path, check_same_thread=False)
         connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
@@ -65,7 +86,10 @@ class Database:
 
     @contextmanager
     def transaction(self, *, flush: bool = False) -> Iterator[sqlite3.Connection]:
-        """Every commit survives a kill. With `flush`, it and all before it survive a power cut."""
+        """Hold the lock, and commit at the end unless there was an error.
+
+        Every commit survives a kill. With `flush`, it and all before it survive a power cut too.
+        """
         with self.lock:
             if flush:
                 self.connection.execute("PRAGMA synchronous = FULL")
@@ -77,7 +101,7 @@ class Database:
                     self.connection.execute("PRAGMA synchronous = NORMAL")
 
     def scrub(self) -> None:
-        """Call after a deletion. It clears the log now, and rewrites the file shortly after.
+        """Clear deleted text from the disk: empty the log now, and rewrite the file soon after.
 
         `secure_delete` zeroes a row, but not the stale copies that SQLite leaves as it moves rows.
         """
@@ -89,16 +113,18 @@ class Database:
                 self._rewrite.start()
 
     def finish_scrubbing(self) -> None:
+        """Rewrite the file now, if `scrub` has asked for that."""
         with self.lock:
             if self._rewrite is None:
                 return
             self._rewrite.cancel()
             self._rewrite, started = None, time.monotonic()
             self.connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
-            # Everyone waits meanwhile, so a large file is rewritten less often.
+            # A rewrite blocks every request, so the longer it takes, the less often it is done.
             self._rewrite_wait = max(1.0, 20 * (time.monotonic() - started))
 
     def close(self) -> None:
+        """Finish any scrubbing, and let go of the folder."""
         with self.lock:
             self.finish_scrubbing()
             for connection in self._connections:
@@ -107,7 +133,7 @@ class Database:
 
 
 def check_format(path: Path) -> None:
-    """Refuse a file that we cannot read, before anything is written to it."""
+    """Raise `StorageError` if the file at `path` is damaged or too new, without changing it."""
     if not path.exists():
         return
     try:

@@ -1,4 +1,4 @@
-"""Ruling a thread out of a search by its stored bytes, far faster than replaying it."""
+"""Ruling a thread out of a search by its stored bytes, which is far faster than loading it."""
 
 import zlib
 from collections.abc import Sequence
@@ -6,20 +6,32 @@ from collections.abc import Sequence
 from chat_agent.common.text import fold
 from chat_agent.server.sqlite.database import Database
 
+# A message is in a page, in a write, or, while its list is short, in the latest checkpoint.
+# An earlier checkpoint that has messages counts too, since deltas may be replayed on top of it.
 _QUERY = """
-SELECT value, 0 FROM writes WHERE thread_id = :thread AND channel = 'messages'
-UNION ALL SELECT messages, 1 FROM pages WHERE thread_id = :thread
+SELECT messages, TRUE FROM pages WHERE thread_id = :thread
+UNION ALL SELECT value, FALSE FROM writes
+WHERE thread_id = :thread AND checkpoint_ns = '' AND channel = 'messages'
+UNION ALL SELECT checkpoint, FALSE FROM checkpoints
+WHERE thread_id = :thread AND checkpoint_ns = '' AND (
+    instr(checkpoint, CAST('content' AS BLOB)) OR checkpoint_id = (
+        SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = :thread AND checkpoint_ns = ''
+    )
+)
 """
-# The keys of an attached file, whose text is stored as base64.
-_ATTACHED = ("mimetype", "mime_type")
+# These keys mark an attached file. Its text is stored as base64, where no word can be seen.
+_ATTACHMENT_KEYS = ("mimetype", "mime_type")
 
 
 def lacks_a_word(database: Database, thread_id: str, words: Sequence[str]) -> bool:
-    """True only if it is certain: undone turns and ids are among these bytes too."""
+    """Whether one of `words`, which are already folded, is certainly not in the thread's messages.
+
+    False proves nothing, since the stored bytes also hold ids, field names and undone turns.
+    """
     with database.transaction() as connection:
         rows = connection.execute(_QUERY, {"thread": thread_id}).fetchall()
-    # msgpack holds text as plain UTF-8.
-    stored = b"\n".join(zlib.decompress(data) if packed else data for data, packed in rows)
-    text = fold(stored.decode(errors="ignore"))
-    readable = bool(rows) and not any(key in text for key in _ATTACHED)
-    return readable and not all(word in text for word in words)
+    stored = b"\n".join(zlib.decompress(data) if compressed else data for data, compressed in rows)
+    # msgpack holds text as plain UTF-8. A search reads messages without their NUL characters.
+    text = fold(stored.decode(errors="ignore").replace("\0", ""))
+    readable = bool(rows) and not any(key in text for key in _ATTACHMENT_KEYS)
+    return readable and not all(word.replace("\0", "") in text for word in words)

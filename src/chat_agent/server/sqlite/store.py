@@ -10,9 +10,12 @@ from chat_agent.server.sqlite.database import Database
 
 
 class Store(SqliteStore):
+    """Keeps a graph's long-term items in `database`, and clears deleted ones from the disk."""
+
     def __init__(self, database: Database) -> None:
         connection = database.connect()
-        connection.isolation_level = None  # the store writes its own BEGIN and COMMIT
+        # LangGraph's store issues its own BEGIN and COMMIT, so Python must not add any.
+        connection.isolation_level = None
         super().__init__(connection)
         self.lock = database.lock  # type: ignore[assignment]
         self.setup()

@@ -15,7 +15,7 @@ _KEPT = ("thread_id", "metadata", "status", "error", "interrupts", *_TIMES)
 
 
 def read_threads(database: Database) -> list[Thread]:
-    """The threads, as a server that has just started has them: none is busy."""
+    """Read every thread's record, oldest first. None is busy, as no run outlives its server."""
     with database.transaction() as connection:
         rows = connection.execute("SELECT thread FROM threads ORDER BY rowid").fetchall()
     threads = [orjson.loads(thread) for (thread,) in rows]
@@ -28,6 +28,7 @@ def read_threads(database: Database) -> list[Thread]:
 
 
 def write_threads(database: Database, threads: Iterable[Thread], *, flush: bool = False) -> None:
+    """Add or replace these threads' records. With `flush`, they survive a power cut."""
     with database.transaction(flush=flush) as connection:
         connection.executemany(
             "INSERT INTO threads VALUES (?, ?) "
