@@ -8,13 +8,16 @@ from chat_agent.server.sqlite.database import Database
 
 # A message is in a page, in a write, or, while its list is short, in the latest checkpoint.
 # An earlier checkpoint that has messages counts too, since deltas may be replayed on top of it.
+# One that only takes a run's input does not: its messages are those of the checkpoint before it.
 _QUERY = """
 SELECT messages, TRUE FROM pages WHERE thread_id = :thread
 UNION ALL SELECT value, FALSE FROM writes
 WHERE thread_id = :thread AND checkpoint_ns = '' AND channel = 'messages'
 UNION ALL SELECT checkpoint, FALSE FROM checkpoints
 WHERE thread_id = :thread AND checkpoint_ns = '' AND (
-    instr(checkpoint, CAST('content' AS BLOB)) OR checkpoint_id = (
+    instr(checkpoint, CAST('content' AS BLOB))
+    AND json_extract(CAST(metadata AS TEXT), '$.source') IS NOT 'input'
+    OR checkpoint_id = (
         SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = :thread AND checkpoint_ns = ''
     )
 )
