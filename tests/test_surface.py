@@ -19,6 +19,7 @@ NAMES = [
     "chat_agent.server.storage:checkpointer",
     "chat_agent.server.storage:store",
     "chat_agent.settings:Settings.load",
+    "chat_agent.settings:SettingsError",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The only reader of the environment and of `.env`."""
+"""Every setting, and the only code that reads the environment or `.env`."""
 
 import io
 import ipaddress
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import platformdirs
+from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
@@ -19,6 +20,8 @@ from pydantic import (
     SecretStr,
     ValidationError,
 )
+
+__all__ = ["Settings", "SettingsError"]
 
 ENV_FILE = Path(".env")
 _PLACEHOLDER = re.compile(
@@ -31,6 +34,7 @@ class SettingsError(ValueError):
 
 
 def is_loopback(host: str | None) -> bool:
+    """Whether a host name or address means this machine."""
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
@@ -62,6 +66,10 @@ def _absolute(path: Path) -> Path:
         raise ValueError("its ~ names no known home folder; write ~/folder") from None
 
 
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 def _list(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -70,6 +78,8 @@ def _list(value: Any) -> Any:
 
 def _named_keys(value: Any) -> dict[str, str]:
     users: dict[str, str] = {}
+    if isinstance(value, dict):
+        raise ValueError("write it as name:key,name:key")
     for pair in _list(value):
         name, _, key = (part.strip() for part in pair.partition(":"))
         if not name or not key:
@@ -100,21 +110,32 @@ class ClientSettings(BaseModel):
 
     url: _Url = "http://127.0.0.1:2024"
     api_key: _Key | None = None
-    memory: Annotated[Literal["thread", "user"], BeforeValidator(str.lower)] = "thread"
+    graph: str | None = None
+    memory: Annotated[Literal["thread", "user"], BeforeValidator(_lower)] = "thread"
     data_dir: _Path = Field(
         default_factory=lambda: platformdirs.user_data_path("chat-agent", appauthor=False)
     )
 
     @classmethod
-    def load(cls, **given: str | None) -> Self:
-        """Read `.env` in the working folder, then the environment, then `given`; the later wins."""
-        names = {_variable(name): name for name, value in given.items() if value}
-        overrides = {variable: str(given[name]) for variable, name in names.items()}
+    def load(cls, **given: Any) -> Self:
+        """Read `.env` in the working folder, then the environment, then `given`; the later wins.
+
+        Args:
+            given: Settings by their variables' names in lower case, less any `CHAT_AGENT_`, such
+                as `context_tokens=8000` or `openai_base_url="…"`. None and "" change nothing.
+
+        Raises:
+            SettingsError: A name is unknown, or a value cannot be used.
+        """
+        if unknown := given.keys() - cls.model_fields.keys():
+            raise SettingsError(f"There is no setting {min(unknown)!r}.")
+        names = {_variable(name): name for name, value in given.items() if value not in (None, "")}
+        overrides = {variable: given[name] for variable, name in names.items()}
         return cls.check(variables() | overrides, names)
 
     @classmethod
-    def check(cls, values: dict[str, str], names: dict[str, str] | None = None) -> Self:
-        """`names` is what to call a variable whose value came as an argument."""
+    def check(cls, values: dict[str, Any], names: dict[str, str] | None = None) -> Self:
+        """Validate values by variable. An error calls a variable by its entry in `names`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -171,11 +192,26 @@ def export_env_file() -> None:
             os.environ.setdefault(name, value.strip())
 
 
+def enter_dev_server(manifest_env: str | dict[str, str] | None) -> None:
+    """Set the environment as `langgraph dev` would, where a manifest's `env` beats the shell."""
+    os.environ["LANGGRAPH_RUNTIME_EDITION"] = "inmem"
+    export_env_file()
+    try:
+        is_file = isinstance(manifest_env, str)
+        given = dotenv_values(str(manifest_env), encoding="utf-8-sig") if is_file else manifest_env
+    except UnicodeDecodeError:
+        raise SettingsError(f"{manifest_env} is not UTF-8 text; save it again as UTF-8.") from None
+    if isinstance(given, dict):
+        os.environ.update({name: str(value) for name, value in given.items() if value})
+
+
 def is_dev_server() -> bool:
+    """Whether this process is the dev server."""
     return os.environ.get("LANGGRAPH_RUNTIME_EDITION") == "inmem"
 
 
 def read_env_file() -> dict[str, str]:
+    """The variables in `.env`. A line that cannot be read is an error, never skipped."""
     if not ENV_FILE.is_file():
         return {}
     try:

@@ -33,3 +33,8 @@ class ExtraStateKeys(AgentMiddleware[Any, Any]):
         if not (isinstance(schema, type) and issubclass(schema, dict)):
             raise TypeError("state_schema must be a TypedDict.")
         self.state_schema = schema
+
+
+def is_our_agent(graph: Any) -> bool:
+    """Whether `build_graph` made this compiled graph. No other has our `messages` channel."""
+    return isinstance(graph.channels.get("messages"), _Messages)

@@ -12,7 +12,7 @@ import pytest
 
 from chat_agent.cli import new
 from chat_agent.client import InvalidInput
-from chat_agent.server.hosts.dev.main import MANIFEST
+from chat_agent.launcher.manifest import OUR_MANIFEST
 from chat_agent.settings import Settings
 
 GIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123", "requested_revision": "main"}}
@@ -46,7 +46,7 @@ def test_the_manifests_serve_its_graph_as_we_serve_ours(project):
         json.loads((project / f"langgraph{n}.json").read_text()) for n in ("", ".deploy")
     )
     graphs = {"help_desk": "./help_desk/graph.py:graph"}
-    assert dev == {**MANIFEST, "dependencies": ["."], "graphs": graphs}
+    assert dev == {**OUR_MANIFEST, "graphs": graphs}
     for key in ("auth", "checkpointer", "store"):
         assert pkgutil.resolve_name(dev[key]["path"])
     del dev["checkpointer"], dev["store"], deploy["python_version"], deploy["api_version"]

@@ -31,8 +31,7 @@ def test_a_name_is_one_conversation_for_every_client(connect, model):
     assert all(message.time for message in connect().conversation("作业 1").history())
 
 
-def test_listing_has_every_page_newest_first(connect, monkeypatch):
-    monkeypatch.setattr("chat_agent.client.connection._PAGE", 2)
+def test_listing_is_newest_first(connect):
     for name in "abca":
         connect().conversation(name).send("hi")
     assert [conversation.name for conversation in connect().conversations()] == ["a", "c", "b"]
@@ -142,11 +141,16 @@ def test_approve_edit_and_reject(connect, model):
     assert connect().conversation("a").pending() == []
 
 
-def test_a_tools_own_interrupt_is_no_answer_and_the_chat_goes_on(connect, model):
+def test_a_tools_own_question_is_answered_or_passed_over(connect, model):
     model.script(call("asks"))
-    with pytest.raises(RunFailed, match="question of its own"):
-        connect().conversation("a").send("go")
+    assert connect().conversation("a").send("go").question == "Sure?"
+    assert connect().conversation("a").question() == "Sure?"
+    assert connect().conversation("a").answer("quite").text == "You said: quite"
+
+    model.script(call("asks"))
+    connect().conversation("a").send("again")
     assert connect().conversation("a").send("hi").text == "You said: hi"
+    assert connect().conversation("a").question() is None
 
 
 def test_why_shows_the_summary_and_what_was_recalled(connect, model):

@@ -8,6 +8,7 @@ import pytest
 from langgraph_sdk.errors import APIStatusError
 
 from chat_agent.client import AccessDenied, InvalidInput
+from chat_agent.server.routes import ROUTERS
 from tests.support.provider import call
 from tests.support.servers import HTTP
 
@@ -69,13 +70,10 @@ def routes(server, ids):
     listed = [(m.upper(), path) for path, methods in spec.json()["paths"].items() for m in methods]
     assert len(listed) > 40
     unlisted = [
-        *(("GET", path) for path in ("/info", "/metrics", "/docs", "/deploy", "/chat/api/facts")),
-        *(("GET", f"/chat/api/threads/{{thread_id}}/{name}") for name in ("why", "export")),
-        ("GET", "/chat/api/search"),
-        ("GET", "/chat/api/threads"),
+        *(("GET", path) for path in ("/info", "/metrics", "/docs", "/deploy")),
+        *((m, route.path) for router in ROUTERS for route in router.routes for m in route.methods),
         ("GET", "/internal/debug/thread/{thread_id}"),
         ("POST", "/internal/truncate"),
-        ("DELETE", "/chat/api/me"),
     ]
     for method, path in [*listed, *unlisted]:
         if path not in PUBLIC:
@@ -95,6 +93,7 @@ def bodies(ids):
         "thread_id": ids["thread_id"],
         "run_ids": [ids["run_id"]],
     }
+    yield {"id": ids["thread_id"], "name": "taken", "text": "my secret?", "run": ids["run_id"]}
     yield {"namespace": ["notes"], "namespace_prefix": [], "key": "key"}
 
 

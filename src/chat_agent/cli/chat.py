@@ -1,4 +1,4 @@
-"""The chat loop."""
+"""The chat loop in the terminal, and its slash commands."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from difflib import get_close_matches
+from typing import Any
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
@@ -14,8 +15,16 @@ from prompt_toolkit.key_binding import KeyBindings
 
 from chat_agent.cli import approving, facts, render
 from chat_agent.cli.screen import decoded, say, warn
-from chat_agent.cli.session import EXPECTED, existing, kept_connected, lookup, shared_option
+from chat_agent.cli.session import (
+    EXPECTED,
+    existing,
+    kept_connected,
+    lookup,
+    shared_option,
+    turn_options,
+)
 from chat_agent.client import ChatClient, Conversation, Event, InvalidInput, ToolCall
+from chat_agent.messages.questions import question_text, typed_answer
 
 _RECENT = 4
 _HELP = {
@@ -35,6 +44,7 @@ _HELP = {
 
 
 def chat() -> None:
+    """Chat in the conversation that `-c` names, or else in the latest."""
     with kept_connected(needs_model=True) as (client, revive):
         if (name := shared_option("conversation")) is not None:
             conversation = lookup(client, name) or client.conversation(name)
@@ -49,10 +59,11 @@ class _Chat:
     ) -> None:
         self._client = client
         self._revive = revive
-        self._model_name: str | None = shared_option("model")
+        self._options = turn_options()
         self._warned: set[str] = set()
         self._listed: list[Conversation] = []
         self._pending: list[ToolCall] = []
+        self._is_asked = False  # whether the graph's own question waits for an answer
         self._prompt: PromptSession[str] | None = None
         self._enter(conversation)
         say("/help lists the commands. Ctrl-C stops a reply; Ctrl-D leaves.", "dim")
@@ -69,8 +80,8 @@ class _Chat:
                 warn(str(error), "red")
 
     def _step(self) -> None:
-        pending = self._pending
-        answer = approving.decide(pending, self._read) if pending else self._read("> ", "")
+        pending, prompt = self._pending, "Your answer: " if self._is_asked else "> "
+        answer = approving.decide(pending, self._read) if pending else self._read(prompt, "")
         if not isinstance(answer, str):
             self._turn(lambda show: self._conversation.decide(answer, on_event=show))
             return
@@ -84,6 +95,11 @@ class _Chat:
             not rest or get_close_matches(first, _HELP, 1, 0.8)
         ):
             raise InvalidInput(f"There is no command {first}; /help lists them.")
+        elif first and self._is_asked and not pending:
+            value = typed_answer(answer)
+            self._turn(
+                lambda show: self._conversation.answer(value, on_event=show, **self._options)
+            )
         elif first:
             if pending:
                 say("That was no decision, so the tool did not run.", "yellow")
@@ -97,19 +113,21 @@ class _Chat:
         return decoded(line).rstrip("\r\n")
 
     def _send(self, text: str, show: Callable[[Event], None]) -> None:
-        with closing(self._conversation.stream(text, model=self._model_name)) as events:
+        with closing(self._conversation.stream(text, **self._options)) as events:
             for event in events:
                 show(event)
 
     def _turn(self, start: Callable[[Callable[[Event], None]], object], said: str = "") -> None:
         self._revive()
-        self._pending = []
+        self._pending, self._is_asked, question = [], False, None
         try:
             with render.ReplyView(self._warned) as view:
 
                 def show(event: Event) -> None:
+                    nonlocal question
                     view.show(event)
-                    self._pending = event.reply.pending if event.reply else []
+                    if event.reply:
+                        self._pending, question = event.reply.pending, event.reply.question
 
                 start(show)
         except KeyboardInterrupt:
@@ -120,7 +138,14 @@ class _Chat:
                 say("Stopped before your message was sent.", "dim")
             else:
                 say("Stopped; /retry asks again. A tool that had begun may still finish.", "dim")
+        self._ask(question)
         say()
+
+    def _ask(self, question: Any) -> None:
+        """Show the graph's own question, if it has one. What is typed next then answers it."""
+        self._is_asked = question is not None
+        if self._is_asked:
+            say(question_text(question), "bold yellow")
 
     def _enter(self, conversation: Conversation) -> None:
         self._conversation = conversation
@@ -134,8 +159,9 @@ class _Chat:
             say(
                 f"New conversation{f' “{conversation.title}”' if conversation.name else ''}.", "dim"
             )
+        self._ask(conversation.question())
         if sys.stdin.isatty():
-            # From the transcript, not a file, so that deleting a conversation deletes it all.
+            # The history is not kept in a file, so that deleting a conversation deletes it all.
             self._prompt = _prompt_session([m.text for m in said if m.role == "user"])
 
     def _help(self, _: str) -> None:
@@ -162,11 +188,11 @@ class _Chat:
         self._enter(lookup(self._client, name) or by_number or existing(self._client, name))
 
     def _retry(self, _: str) -> None:
-        self._turn(lambda show: self._conversation.retry(on_event=show, model=self._model_name))
+        self._turn(lambda show: self._conversation.retry(on_event=show, **self._options))
 
     def _undo(self, _: str) -> None:
         self._conversation.undo()
-        self._pending = []
+        self._pending, self._is_asked = [], False
         say("Removed the last turn.", "dim")
 
     def _rename(self, name: str) -> None:
@@ -178,13 +204,13 @@ class _Chat:
 
     def _model(self, name: str) -> None:
         if name:
-            self._model_name = None if name == "-" else name
-        say(f"Model: {self._model_name or 'the server’s default'}", "dim")
+            self._options["model"] = None if name == "-" else name
+        say(f"Model: {self._options['model'] or 'the server’s default'}", "dim")
 
     def _system(self, text: str) -> None:
         if text:
             self._conversation.set_system("" if text == "-" else text)
-            self._pending = []
+            self._pending, self._is_asked = [], False
         given = [m.text for m in self._conversation.history() if m.role == "system"]
         say("\n".join(given) or "This conversation has no instructions of its own.", "dim")
 

@@ -7,10 +7,11 @@ import click
 
 from chat_agent.cli import render
 from chat_agent.cli.screen import counted, decoded, say, warn, write, write_json
-from chat_agent.cli.session import connected, existing, lookup, shared_option
-from chat_agent.client import ChatError, InvalidInput
+from chat_agent.cli.session import connected, existing, lookup, shared_option, turn_options
+from chat_agent.client import ChatError, Event, InvalidInput
+from chat_agent.messages.questions import question_text, typed_answer
 
-_NEEDS_APPROVAL = 3
+_IS_WAITING = 3
 _MOST_PIPED = 32 * 2**20
 
 
@@ -33,8 +34,12 @@ def _ask(text: str, as_json: bool) -> None:
     with connected(needs_model=True) as client:
         name = shared_option("conversation")
         conversation = (name and lookup(client, name)) or client.conversation(name)
-        # Not as it streams: what a pipe has read cannot be taken back if the model starts again.
-        events = list(conversation.stream(message, model=shared_option("model")))
+        # Nothing is printed yet, since a pipe cannot take text back if the model starts again.
+        events: list[Event] = []
+        if conversation.id and conversation.question() is not None:
+            conversation.answer(typed_answer(message), on_event=events.append, **turn_options())
+        else:
+            events += conversation.stream(message, **turn_options())
         reply = events[-1].reply
         assert reply is not None
         for warning in {event.text for event in events if event.kind == "warning"}:
@@ -47,11 +52,15 @@ def _ask(text: str, as_json: bool) -> None:
             write(f"{reply.text}\n")
     if reply.cut:
         warn(render.CUT)
+    where = conversation.name or conversation.id
+    if reply.question is not None and not reply.pending:
+        warn(question_text(reply.question))
+        warn(f'To answer, run: chat-agent ask -c "{where}" ANSWER', "dim")
+        sys.exit(_IS_WAITING)
     if reply.pending:
         names = ", ".join(call.name for call in reply.pending)
-        where = conversation.name or conversation.id
         warn(f'{names} needs your approval; run: chat-agent -c "{where}"')
-        sys.exit(_NEEDS_APPROVAL)
+        sys.exit(_IS_WAITING)
 
 
 def list_all(as_json: bool) -> None:

@@ -1,8 +1,10 @@
 """The commands and their options. Each imports what it needs itself, so that `--help` is quick."""
 
 import io
+import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,16 @@ from chat_agent.cli.presets import PRESETS
 Command = Callable[..., Any]
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+
+
+class _JsonObject(click.ParamType[Any]):
+    name = "json"
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> Any:
+        with suppress(ValueError):
+            if isinstance(parsed := json.loads(value), dict):
+                return parsed
+        return self.fail('write a JSON object, such as {"level": 3}.', parameter, context)
 
 
 def _keep(context: click.Context, parameter: click.Parameter, value: Any) -> None:
@@ -33,6 +45,8 @@ _memory = _shared(
     type=click.Choice(["thread", "user"]),
     help="'user' shares memory among your conversations.",
 )
+_state = _shared("--state", type=_JsonObject(), help="More input for a graph of your own.")
+_context = _shared("--context", type=_JsonObject(), help="That graph's own runtime context.")
 
 
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -40,6 +54,8 @@ _memory = _shared(
 @_user
 @_model
 @_memory
+@_state
+@_context
 @click.version_option(package_name="chat-agent")
 @click.pass_context
 def cli(context: click.Context) -> None:
@@ -56,11 +72,14 @@ def cli(context: click.Context) -> None:
 @_user
 @_model
 @_memory
+@_state
+@_context
 @_json
 def ask(text: tuple[str, ...], as_json: bool) -> None:
     """Print just the answer to TEXT and any piped input.
 
-    Exits with 0 for an answer, 1 for a failure, 2 for bad input, 3 if a tool needs approval.
+    Exits with 0 for an answer, 1 for a failure, 2 for bad input, 3 if the conversation waits for an
+    approval or an answer. In a conversation whose graph has asked a question, TEXT answers it.
     """
     from chat_agent.cli import conversations
 

@@ -1,4 +1,4 @@
-"""`chat-agent serve`."""
+"""`chat-agent serve`: the server in the foreground, on the working folder's manifest or ours."""
 
 import threading
 import time
@@ -9,29 +9,34 @@ from chat_agent.cli.screen import say
 from chat_agent.cli.session import fetch_local_model
 from chat_agent.client import InvalidInput
 from chat_agent.launcher.launch import check_can_listen, is_listening
+from chat_agent.launcher.manifest import OUR_MANIFEST, has_own_auth, manifest_to_serve
 from chat_agent.settings import Settings, is_loopback
 
 
 def serve(host: str | None, port: int | None, open_page: bool, adopter: str | None) -> None:
-    settings = Settings.load()
+    """Check the arguments, then serve until interrupted."""
+    settings, manifest = Settings.load(), manifest_to_serve()
     url = urlsplit(settings.url)
     local = is_loopback(url.hostname)
     host = host or (url.hostname if local else None) or "127.0.0.1"
     port = port or (url.port if local else None) or 2024
-    if not is_loopback(host) and not settings.api_keys:
-        raise InvalidInput(f"Serving on {host} needs keys; set CHAT_AGENT_API_KEYS=name:key.")
+    if not is_loopback(host):
+        if not settings.api_keys and not has_own_auth(manifest):
+            raise InvalidInput(f"Serving on {host} needs keys; set CHAT_AGENT_API_KEYS=name:key.")
+        # Otherwise the dev server lets in anyone who sends Studio's header.
+        manifest = {**manifest, "auth": {**manifest["auth"], "disable_studio_auth": True}}
     if adopter is not None and adopter not in settings.api_keys.values():
         raise InvalidInput("--adopt takes one of the names in CHAT_AGENT_API_KEYS.")
     check_can_listen(host, port)
-    # With the page open, it shows the download instead.
-    if not open_page:
+    # The page shows the download itself, and a developer's own graph may need no local model.
+    if not open_page and manifest == OUR_MANIFEST:
         fetch_local_model(settings)
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     threading.Thread(target=_announce, args=(reachable, port, open_page), daemon=True).start()
 
     from chat_agent.server.hosts.dev.main import run
 
-    run(host, port, adopter=adopter)
+    run(host, port, manifest, adopter=adopter)
 
 
 def _announce(host: str, port: int, open_page: bool) -> None:

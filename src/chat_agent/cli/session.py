@@ -10,7 +10,9 @@ from rich.progress import DownloadColumn, Progress
 
 from chat_agent.cli.screen import errors, warn
 from chat_agent.client import ChatClient, ChatError, Conversation, InvalidInput, NotFound
+from chat_agent.client.types import Options
 from chat_agent.launcher.launch import LaunchError, server_at
+from chat_agent.launcher.manifest import OUR_MANIFEST, manifest_to_serve
 from chat_agent.models.errors import ModelError
 from chat_agent.settings import ClientSettings, Settings, SettingsError, export_env_file
 
@@ -20,7 +22,15 @@ _SHORTEST_ID = 8
 
 
 def shared_option(name: str) -> Any:
+    """The value of an option that several commands take, or None."""
     return click.get_current_context().meta.get(name)
+
+
+def turn_options() -> Options:
+    """What the command line gives to each turn."""
+    return Options(
+        model=shared_option("model"), state=shared_option("state"), context=shared_option("context")
+    )
 
 
 @contextmanager
@@ -32,13 +42,14 @@ def connected(*, needs_model: bool = False) -> Iterator[ChatClient]:
 
 @contextmanager
 def kept_connected(*, needs_model: bool) -> Iterator[tuple[ChatClient, Callable[[], None]]]:
-    """With the client comes a function that starts the server again if it has gone."""
+    """Like `connected`, with a function that starts the server again if it has gone."""
     settings = ClientSettings.load()
 
     @contextmanager
     def starting() -> Iterator[None]:
         server_settings = Settings.load()
-        if needs_model:
+        # A developer's own graph may need no local model.
+        if needs_model and manifest_to_serve(only_if_ours=True) == OUR_MANIFEST:
             fetch_local_model(server_settings)
         with errors.status("Starting…"):
             yield
@@ -51,7 +62,7 @@ def kept_connected(*, needs_model: bool) -> Iterator[tuple[ChatClient, Callable[
 
 
 def fetch_local_model(settings: Settings) -> None:
-    """Here rather than in the server, since here there is someone to ask and to show."""
+    """Download the local model if it is needed, here where someone can agree and watch."""
     from chat_agent.models.endpoint import configured
     from chat_agent.models.local.weights import locate
 
@@ -73,10 +84,10 @@ def fetch_local_model(settings: Settings) -> None:
 
 
 def lookup(client: ChatClient, text: str) -> Conversation | None:
-    """By name; failing that, by title or by the end of its id."""
+    """Find a conversation by name or, failing that, by title or by the end of its id."""
     conversations, wanted = client.conversations(), client.conversation(text).name
     if named := [c for c in conversations if c.name == wanted]:
-        # A copied thread has the name too, which stays with the original.
+        # Stored threads may share a name, which then means the oldest of them.
         return named[0] if len(named) == 1 else client.conversation(text)
     found = [
         c
@@ -99,11 +110,12 @@ def existing(client: ChatClient, name: str | None) -> Conversation:
 
 
 def short_id(conversation: Conversation) -> str:
-    # The end, because ids made at about the same time start alike.
+    """The end of the id, because ids made at about the same time start alike."""
     return str(conversation.id)[-_SHORTEST_ID:]
 
 
 def exit_for(error: Exception) -> NoReturn:
+    """End the command with an expected error's one line, or raise any other."""
     if not isinstance(error, EXPECTED):
         raise error
     warn(f"chat-agent: {error}", "red")

@@ -1,4 +1,4 @@
-"""The client, async. sync.py wraps it."""
+"""The async client: one user's conversations, facts and archives."""
 
 import asyncio
 import os
@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Literal, Self
 from uuid import UUID
 
-from chat_agent.client import threads
 from chat_agent.client.connection import Connection
-from chat_agent.client.conversation import AsyncConversation
+from chat_agent.client.conversation import AsyncConversation, checked_name, match_of
 from chat_agent.client.errors import InvalidInput, NotFound
 from chat_agent.client.messages import Raw
 from chat_agent.client.transfer import archive
@@ -24,10 +23,17 @@ from chat_agent.settings import ClientSettings, SettingsError
 
 
 class AsyncChatClient:
-    """One user's conversations on one server.
+    """One user's conversations with one graph on one server.
 
-    `url`, `api_key` and `memory` default to their settings. With a key, the key says who the user
-    is; without one, `user` does, and None is the local user.
+    Args:
+        url: The server's address. By default CHAT_AGENT_URL.
+        api_key: The user's key, or a token for the manifest's own auth. By default
+            CHAT_AGENT_API_KEY.
+        user: Who the user is, on a server where nobody signs in. None is the local user.
+        memory: "user" shares memory among the user's conversations. By default CHAT_AGENT_MEMORY,
+            or else what the server is set to.
+        graph: The graph's id in the manifest. By default CHAT_AGENT_GRAPH, or else the server's
+            only graph.
     """
 
     def __init__(
@@ -37,23 +43,21 @@ class AsyncChatClient:
         api_key: str | None = None,
         user: str | None = None,
         memory: Literal["thread", "user"] | None = None,
+        graph: str | None = None,
     ) -> None:
         try:
-            settings = ClientSettings.load(url=url, api_key=api_key, memory=memory)
+            settings = ClientSettings.load(url=url, api_key=api_key, memory=memory, graph=graph)
         except SettingsError as error:
             raise InvalidInput(str(error)) from None
         if not isinstance(user or "", str) or re.search("[\ud800-\udfff]", user or ""):
             raise InvalidInput("A user's id must be text.")
-        headers = {"x-api-key": settings.api_key.get_secret_value()} if settings.api_key else {}
-        # Unset, it is for the server to say.
-        mode = settings.memory if "memory" in settings.model_fields_set else None
-        self._link = Connection(settings.url, headers, user or LOCAL_USER, mode)
-
-    @classmethod
-    def _over(cls, link: Connection) -> Self:
-        client = cls.__new__(cls)
-        client._link = link
-        return client
+        self._connection = Connection(
+            settings.url,
+            key=settings.api_key.get_secret_value() if settings.api_key else None,
+            user=user or LOCAL_USER,
+            graph=settings.graph,
+            memory=settings.memory if "memory" in settings.model_fields_set else None,
+        )
 
     def conversation(self, name: str | None = None, *, id: str | None = None) -> AsyncConversation:
         """The conversation with this name or thread id. With neither, a new one, to be titled."""
@@ -61,53 +65,62 @@ class AsyncChatClient:
             thread_id = None if id is None else str(UUID(id))
         except ValueError:
             raise NotFound("There is no such conversation: its id would be a UUID.") from None
-        name = None if name is None else threads.clean_name(name)
-        return AsyncConversation(self._link, name, thread_id)
+        name = None if name is None else checked_name(name)
+        return AsyncConversation(self._connection, name, thread_id)
 
     async def conversations(self) -> list[AsyncConversation]:
         """All of the user's conversations, newest first."""
-        found = [AsyncConversation(self._link)._become(thread) for thread in await self._threads()]
+        found = [
+            AsyncConversation(self._connection)._become(thread) for thread in await self._threads()
+        ]
         return sorted(found, key=attrgetter("updated"), reverse=True)
 
     async def search(self, text: str, *, limit: int = 50) -> list[Match]:
-        """Messages that hold every word of `text`, each with a snippet."""
+        """Messages that hold every word of `text`, each with a snippet, up to `limit`."""
         if not 0 < len(text.strip()) <= 500:
             raise InvalidInput("Give 1 to 500 characters to search for.")
-        found = await self._link.call("GET", "search", text=text, limit=limit)
-        return [Match(**{**match, "time": parse_time(match["time"])}) for match in found]
+        found = await self._connection.call("GET", "search", text=text, limit=limit)
+        return [match_of(match) for match in found]
 
     async def facts(self) -> list[Fact]:
-        return [_fact(fact) for fact in (await self._link.call("GET", "facts"))["known"]]
+        """The facts that are kept about the user."""
+        return [_fact(fact) for fact in (await self._connection.call("GET", "facts"))["known"]]
 
     async def remember(self, text: str, *, topic: str | None = None) -> Fact:
         """Add a fact, or replace the one with this topic."""
-        return _fact(await self._link.call("PUT", "facts", {"text": text, "topic": topic}))
+        return _fact(await self._connection.call("PUT", "facts", {"text": text, "topic": topic}))
 
     async def forget(self, topic: str) -> None:
-        await self._link.call("DELETE", "facts", topic=topic)
+        """Forget the fact with this `topic`, and keep what it came from out of later prompts."""
+        await self._connection.call("DELETE", "facts", topic=topic)
 
     async def export(self) -> Raw:
         """Every conversation and fact as an archive, ready for `json.dump`."""
-        return await archive.export(self._link, await self._threads(), all_facts=True)
+        thread_ids = [thread["thread_id"] for thread in await self._threads()]
+        return await archive.export(self._connection, thread_ids, all_facts=True)
 
     async def import_file(
         self, path: str | os.PathLike[str], *, progress: Callable[[int, int], object] | None = None
     ) -> int:
         """Add the conversations of an archive or another export. Returns how many were new or grew.
 
-        If some cannot be read, the rest are added and InvalidInput names them. `progress` is given
-        the number done and the total.
+        If some cannot be read, the rest are added and InvalidInput names them.
+
+        Args:
+            path: The file.
+            progress: Called after each conversation, with the number done and the total.
         """
         return await import_archive(
-            self._link, await asyncio.to_thread(read_file, Path(path)), progress
+            self._connection, await asyncio.to_thread(read_file, Path(path)), progress
         )
 
     async def erase(self) -> int:
         """Delete all of the user's conversations and facts. Returns how many conversations."""
-        return int((await self._link.call("DELETE", "me"))["conversations"])
+        return int((await self._connection.call("DELETE", "me"))["conversations"])
 
     async def aclose(self) -> None:
-        await self._link.sdk.aclose()
+        """Close the connection."""
+        await self._connection.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -116,7 +129,8 @@ class AsyncChatClient:
         await self.aclose()
 
     async def _threads(self) -> list[Raw]:
-        return [t for t in await self._link.threads() if not t["metadata"].get("importing")]
+        listed = await self._connection.call("GET", "threads")
+        return [t for t in listed if not t["metadata"].get("importing")]
 
 
 def _fact(fact: Raw) -> Fact:

@@ -1,84 +1,128 @@
-"""One user's connection to a server."""
+"""One user's HTTP connection to a server, with its refusals turned into our errors."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import httpx
-import orjson
-from langgraph_sdk.client import LangGraphClient
-from langgraph_sdk.errors import APIStatusError
+import httpx2
 
 from chat_agent.client.errors import AccessDenied, ChatError, InvalidInput, NotFound, ServerDown
 from chat_agent.client.messages import Raw
 from chat_agent.common.text import one_line
-from chat_agent.common.users import OWNER
 
-GRAPH = "agent"
-_PAGE = 1000
-_WITHOUT_MESSAGES = [
-    "thread_id",
-    "metadata",
-    "status",
-    "created_at",
-    "updated_at",
-    "state_updated_at",
-]
+# The version of the routes in server/routes/ that this client needs.
+API_VERSION = 2
 # Loading the certificates takes longer than a turn does.
-_tls = cache(httpx.create_ssl_context)
-
-
-async def _no_reconnecting(response: httpx.Response) -> None:
-    """Given this header, the SDK spends 20 seconds on a lost stream, and skips what it missed."""
-    response.headers.pop("location", None)
+_tls = cache(httpx2.create_ssl_context)
 
 
 class Connection:
+    """Calls our routes as one user, about one graph."""
+
     def __init__(
-        self,
-        url: str,
-        headers: dict[str, str],
-        user: str,
-        memory: str | None,
-        transport: httpx.AsyncBaseTransport | None = None,
+        self, url: str, *, key: str | None, user: str, graph: str | None, memory: str | None
     ) -> None:
         self.url = url
-        self.user = user
-        self.memory = memory
+        self.memory = memory  # None leaves it to the server.
+        self._query = {"user": user} | ({"graph": graph} if graph else {})
         self._me: Raw | None = None
-        # Not `get_client`: it sends LANGSMITH_API_KEY, and retries a dead server for seconds.
         # The expiry is below the server's five seconds, so that we never reuse what it just closed.
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=3)
-        http = httpx.AsyncClient(
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=3)
+        verify = _tls() if url.startswith("https") else False
+        self._http = httpx2.AsyncClient(
             base_url=url,
-            headers=headers,
-            timeout=httpx.Timeout(300, connect=5),
-            event_hooks={"response": [_no_reconnecting]},
-            transport=transport or httpx.AsyncHTTPTransport(_tls(), limits=limits),
+            headers={"x-api-key": key} if key else {},
+            timeout=httpx2.Timeout(300, connect=5),
+            transport=httpx2.AsyncHTTPTransport(verify, limits=limits),
         )
-        self.sdk: Any = LangGraphClient(http)
+
+    async def me(self) -> Raw:
+        """Who the server takes us for. The first call checks that the server is one of ours."""
+        if self._me is None:
+            answer = await self._json(self._request("GET", "me", None, {}))
+            if not isinstance(answer, dict) or "has_keys" not in answer:
+                raise self._refusal(404, "")
+            if answer.get("api", 1) < API_VERSION:
+                raise ServerDown(f"The server at {self.url} is older than this client; upgrade it.")
+            self._me = answer
+        return self._me
+
+    async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+        """Call one of our routes, and return its JSON."""
+        await self.me()
+        return await self._json(self._request(method, path, body, query))
+
+    async def events(self, path: str, body: Raw) -> AsyncGenerator[tuple[str, Raw], None]:
+        """Start a turn, and yield each of its events as a name and its data."""
+        await self.me()
+        with self._network_errors():
+            response = await self._http.send(self._request("POST", path, body, {}), stream=True)
+            try:
+                if not response.is_success:
+                    await response.aread()
+                    self._body_of(response)
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    if event.data:
+                        yield event.event, json.loads(event.data)
+            finally:
+                await response.aclose()
+
+    async def aclose(self) -> None:
+        """Close the connection."""
+        await self._http.aclose()
+
+    def lost(self) -> ServerDown:
+        """The error for an answer that broke off."""
+        return ServerDown(f"The connection to {self.url} was lost; check the server, then retry.")
+
+    def _request(self, method: str, path: str, body: Any, query: Raw) -> httpx2.Request:
+        try:
+            content = (
+                None if body is None else json.dumps(body, allow_nan=False, ensure_ascii=False)
+            )
+        except (TypeError, ValueError) as error:
+            raise InvalidInput(f"That cannot be sent as JSON: {error}.") from None
+        return self._http.build_request(
+            method,
+            f"/chat/api/{path}",
+            params=self._query
+            | {name: value for name, value in query.items() if value is not None},
+            # Half of a surrogate pair becomes a JSON escape, which the server then mends.
+            content=content and content.encode(errors="backslashreplace"),
+            headers={"content-type": "application/json"} if content else None,
+        )
+
+    async def _json(self, request: httpx2.Request) -> Any:
+        with self._network_errors():
+            return self._body_of(await self._http.send(request))
+
+    def _body_of(self, response: httpx2.Response) -> Any:
+        try:
+            body = json.loads(response.content)
+        except ValueError:
+            raise self._refusal(response.status_code if response.is_error else 404, "") from None
+        if response.is_error:
+            detail = body.get("detail") or body.get("message") if isinstance(body, dict) else body
+            raise self._refusal(response.status_code, one_line(str(detail), 300))
+        return body
 
     @contextmanager
-    def errors(self) -> Iterator[None]:
-        """Turn what the SDK raises into our own errors."""
+    def _network_errors(self) -> Iterator[None]:
         try:
             yield
-        except APIStatusError as error:
-            raise self._refusal(error.status_code, one_line(error.message, 300)) from None
-        except (httpx.ConnectError, httpx.ConnectTimeout):
+        except (httpx2.ConnectError, httpx2.ConnectTimeout):
             raise ServerDown(
                 f"No server at {self.url}; start one with `chat-agent serve` or `langgraph dev`."
             ) from None
-        except httpx.HTTPError:
+        except httpx2.HTTPError:
             if self._me is None:
                 raise ServerDown(
                     f"What listens at {self.url} gave no answer; retry, or if another program "
                     "has that port, change CHAT_AGENT_URL."
                 ) from None
-            raise ServerDown(
-                f"The connection to {self.url} was lost; check the server, then retry."
-            ) from None
+            raise self.lost() from None
 
     def _refusal(self, status: int, detail: str) -> ChatError:
         if status == 401:
@@ -93,79 +137,3 @@ class Connection:
             return ChatError(f"The server had an error ({detail}); see its log.")
         kinds = {403: AccessDenied, 404: NotFound, 429: ChatError}
         return kinds.get(status, InvalidInput)(detail)
-
-    async def call(self, method: str, path: str, json: Any = None, **params: Any) -> Any:
-        """One of the routes in server/api.py."""
-        options = {"params": {"user": self.user, **params}, **({"json": json} if json else {})}
-        with self.errors():
-            response = await self.sdk.http.client.request(method, f"/chat/api/{path}", **options)
-        try:
-            body = orjson.loads(response.content)
-        except ValueError:
-            raise self._refusal(response.status_code if response.is_error else 404, "") from None
-        if response.is_error:
-            detail = body.get("detail") or body.get("message") if isinstance(body, dict) else body
-            raise self._refusal(response.status_code, one_line(str(detail), 300))
-        return body
-
-    async def me(self) -> Raw:
-        """Who the server takes us for, and what it can do."""
-        if self._me is None:
-            answer = await self.call("GET", "me")
-            if not isinstance(answer, dict) or "has_keys" not in answer:
-                raise self._refusal(404, "")
-            self._me = answer
-        return self._me
-
-    async def memory_mode(self) -> str:
-        return str(self.memory or (await self.me())["memory"])
-
-    async def threads(self, **metadata: str) -> list[Raw]:
-        """All of the user's threads that have this metadata, oldest first."""
-        me, found = await self.me(), list[Raw]()
-        if me["lists"] and not metadata:
-            return list(await self.call("GET", "threads"))
-        while len(found) % _PAGE == 0:
-            with self.errors():
-                page = await self.sdk.threads.search(
-                    metadata={OWNER: me["user"], **metadata},
-                    limit=_PAGE,
-                    offset=len(found),
-                    sort_by="created_at",
-                    sort_order="asc",
-                    select=_WITHOUT_MESSAGES if me["selects"] else None,
-                )
-            if not page:
-                break
-            found += page
-        return found
-
-    async def thread(self, thread_id: str) -> Raw:
-        """A thread's record, whoever owns it, if the server lets us see it."""
-        me = await self.me()
-        with self.errors():
-            if me["selects"]:
-                found = await self.sdk.threads.search(ids=[thread_id], select=_WITHOUT_MESSAGES)
-            else:
-                found = [await self.sdk.threads.get(thread_id)]
-        if not found:
-            raise NotFound("There is no such conversation; it may have been deleted.")
-        return dict(found[0])
-
-    async def state(self, thread_id: str) -> Any:
-        with self.errors():
-            return await self.sdk.threads.get_state(thread_id)
-
-    async def write(self, thread_id: str, messages: list[Raw]) -> None:
-        """Change the transcript with no model call, and leave nothing waiting to run."""
-        with self.errors():
-            values = {"messages": messages, "jump_to": "end"}
-            await self.sdk.threads.update_state(thread_id, values, as_node="model")
-
-    async def update(self, thread_id: str, **metadata: Any) -> Raw:
-        with self.errors():
-            return dict(await self.sdk.threads.update(thread_id, metadata=metadata))
-
-    async def delete(self, thread_id: str) -> None:
-        with self.errors():
-            await self.sdk.threads.delete(thread_id)

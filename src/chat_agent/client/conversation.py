@@ -1,42 +1,33 @@
-"""A conversation, async. sync.py wraps it."""
+"""A conversation, async. The server holds the rules of a turn; this only asks for one."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime
 from typing import Any, Unpack
-from uuid import uuid4
 
-from chat_agent.client import threads
 from chat_agent.client.connection import Connection
-from chat_agent.client.errors import ChatError, InvalidInput, NotFound
-from chat_agent.client.messages import (
-    Raw,
-    messages_in,
-    noted,
-    pending_in,
-    raw_in,
-    removal,
-    role_of,
-    unsaved_results,
-)
+from chat_agent.client.errors import ChatError, InvalidInput, NotFound, RunFailed
+from chat_agent.client.messages import Raw, messages_of
 from chat_agent.client.transfer import archive
-from chat_agent.client.turn import Turn
-from chat_agent.client.types import Event, Message, Options, Reply, ToolCall, Why
-from chat_agent.client.why import explain
-from chat_agent.common.text import one_line, storable
-from chat_agent.common.users import OWNER
+from chat_agent.client.types import Event, Match, Message, Options, Reply, ToolCall, Why
+from chat_agent.common.users import clean_name
+from chat_agent.messages.notes import parse_time
 
 OnEvent = Callable[[Event], object] | None
-_SYSTEM_ID = "system"
+Events = AsyncGenerator[Event, None]
+_PASSED_ON = ("text", "reasoning", "tool_call", "tool_result", "restart", "warning")
 
 
 class AsyncConversation:
-    """Get one from a client. Nothing is stored until something is said."""
+    """One conversation, which a client makes. Nothing is stored until something is said."""
 
-    def __init__(self, link: Connection, name: str | None = None, id: str | None = None) -> None:
-        self._link = link
-        self._options: Options = {}
-        self._seen: list[ToolCall] = []  # the pending calls that our caller was last given
+    def __init__(
+        self, connection: Connection, name: str | None = None, id: str | None = None
+    ) -> None:
+        self._connection = connection
+        self._options: Options = {}  # those of the last message, which its turn goes on with
+        self._waiting: Raw = {}  # the calls and the question that our caller was last given
         self.id = id
         self.name = name
         self.title = name or ""
@@ -46,193 +37,230 @@ class AsyncConversation:
         return f"<conversation {self.title!r}>"
 
     async def send(self, text: str, **options: Unpack[Options]) -> Reply:
-        """Say something, and wait for the reply."""
+        """Say something, and wait for the reply.
+
+        Args:
+            text: The user's message.
+            options: `model`, `system_prompt` and `temperature` for this turn; `state` and
+                `context`, which are dicts, for a graph of your own.
+        """
         return await _finish(self.stream(text, **options), None)
 
-    async def stream(self, text: str, **options: Unpack[Options]) -> AsyncGenerator[Event, None]:
-        """Say something, and get the reply as it comes. Closing the stream stops the reply."""
-        text = storable(text)
+    async def stream(self, text: str, **options: Unpack[Options]) -> Events:
+        """Like `send`, but yield the reply as it comes. Closing the stream stops the reply."""
         if not isinstance(text, str) or not text.strip():
             raise InvalidInput("The message is empty; type something.")
-        _check(options)
-        is_new = await self._open(one_line(text, threads.TITLE_LENGTH))
-        self._options = options
-        message = {"type": "human", "content": text, "id": str(uuid4())}
-        # Noted here too, so that a private message stays private if it gets no reply.
-        said = [noted(message, memory=await self._link.memory_mode())]
-        turn = Turn(self._link, str(self.id), options)
-        try:
-            async with aclosing(self._run(turn, said)) as events:
-                async for event in events:
-                    yield event
-        except ChatError:
-            # The server refused the run, so it should keep nothing.
-            if is_new and turn.run_id is None:
-                with suppress(ChatError):
-                    if not await self._raw():
-                        await self.delete()
-            raise
+        self._options = _checked(options)
+        said = {"id": self.id, "name": self.name, "text": text}
+        async with aclosing(self._turn("send", said, options.get("state"))) as events:
+            async for event in events:
+                yield event
 
     async def retry(self, *, on_event: OnEvent = None, **options: Unpack[Options]) -> Reply:
-        """Replace the last answer, or finish a turn that failed. Tools' results are kept."""
+        """Replace the last answer, or finish a turn that failed. Tools' results are kept.
+
+        Args:
+            on_event: Called with each event of the turn, as `stream` would yield it.
+            options: As for `send`. With none, those of the last message apply.
+        """
         return await _finish(self._retry(options), on_event)
 
     async def pending(self) -> list[ToolCall]:
         """The calls that are waiting for approval."""
-        self._seen = pending_in(await self._interrupts())
-        return self._seen
+        self._waiting = (await self._view()).get("waiting") or {}
+        return _pending_in(self._waiting)
 
     async def approve(self, args: dict[str, Any] | None = None) -> Reply:
         """Let every pending call run. With `args`, the one pending call runs with those."""
         edit = {"type": "edit", "edited_action": {"args": args}}
-        count = len(self._seen or await self.pending())
+        count = len(self._waiting.get("calls") or await self.pending())
         return await self.decide([{"type": "approve"}] * count if args is None else [edit])
 
     async def reject(self, reason: str = "") -> Reply:
-        count = len(self._seen or await self.pending())
+        """Let no pending call run. The model is told the `reason`."""
+        count = len(self._waiting.get("calls") or await self.pending())
         return await self.decide([{"type": "reject", "message": reason}] * count)
 
     async def decide(self, decisions: Sequence[Raw], *, on_event: OnEvent = None) -> Reply:
-        """One decision for each pending call, in Agent Chat UI's format."""
+        """Decide on each pending call, and go on with the turn.
+
+        Args:
+            decisions: One for each pending call, in Agent Chat UI's format.
+            on_event: Called with each event of the turn.
+        """
         return await _finish(self._decide(decisions), on_event)
+
+    async def question(self) -> Any:
+        """The value that the graph passed to `interrupt()`, or None if it waits for no answer."""
+        self._waiting = (await self._view()).get("waiting") or {}
+        return _question_in(self._waiting)
+
+    async def answer(
+        self, value: Any, *, on_event: OnEvent = None, **options: Unpack[Options]
+    ) -> Reply:
+        """Answer the graph's question, and go on with the turn.
+
+        Args:
+            value: What the graph's `interrupt()` returns. It may be anything that JSON can hold.
+            on_event: Called with each event of the turn.
+            options: As for `send`, less `state`. With none, those of the last message apply.
+        """
+        return await _finish(self._answer(value, options), on_event)
 
     async def history(self) -> list[Message]:
         """The whole transcript."""
-        return messages_in(await self._link.state(str(self.id))) if await self._find() else []
+        return messages_of((await self._view()).get("messages", []))
 
     async def undo(self) -> None:
         """Remove the last turn. What its tools did stays done."""
-        raws = await self._raw()
-        turns = [at for at, raw in enumerate(raws) if role_of(raw) == "user"]
-        if not turns:
-            raise InvalidInput("There is nothing to undo.")
-        last = [raw for raw in raws[turns[-1] :] if role_of(raw) != "system"]
-        await self._link.write(str(self.id), [removal(raw) for raw in last])
+        await self._connection.call("POST", await self._path("undo", "There is nothing to undo."))
 
     async def set_system(self, text: str) -> None:
-        """Set instructions that last for this conversation. Empty text removes them."""
-        await self._open("")
-        message = {"type": "system", "content": storable(text), "id": _SYSTEM_ID}
-        await self._link.write(str(self.id), [message if text.strip() else removal(message)])
+        """Set instructions that last for this conversation. Empty `text` removes them."""
+        await self._find(create=True)
+        await self._connection.call("PUT", f"threads/{self.id}/instructions", {"text": text})
 
     async def why(self, message_id: str | None = None) -> Why:
-        """What the model was given for a reply; by default, the last."""
-        return await explain(self._link, (await self._existing())["thread_id"], message_id)
+        """What the model was given for the reply with this id; by default, for the last."""
+        why = await self._connection.call("GET", await self._path("why"), message=message_id)
+        return Why(**{**why, "recalled": [match_of(match) for match in why["recalled"]]})
 
     async def export(self) -> Raw:
         """This conversation as an archive, ready for `json.dump`."""
-        return await archive.export(self._link, [await self._existing()], all_facts=False)
+        await self._path("")
+        return await archive.export(self._connection, [str(self.id)], all_facts=False)
 
     async def rename(self, name: str) -> None:
-        name, thread = threads.clean_name(name), await self._existing()
-        if (other := await threads.find(self._link, name)) and other["thread_id"] != self.id:
-            raise InvalidInput(f"There is already a conversation named {name!r}.")
-        self._become(await self._link.update(thread["thread_id"], name=name))
+        """Give the conversation a `name` that none of the user's others has."""
+        named = {"name": checked_name(name)}
+        self._become(await self._connection.call("PUT", await self._path("name"), named))
 
     async def delete(self) -> None:
-        await self._link.delete((await self._existing())["thread_id"])
+        """Delete the conversation, and what was learned in it, for good."""
+        await self._connection.call("DELETE", await self._path(""))
         self.id = None
 
-    async def _retry(self, options: Options) -> AsyncGenerator[Event, None]:
-        _check(options)
-        raws = [raw for raw in await self._raw() if role_of(raw) != "system"]
-        if all(role_of(raw) != "user" for raw in raws):
-            raise InvalidInput("There is nothing to retry.")
-        answered = role_of(raws[-1]) == "assistant" and not raws[-1].get("tool_calls")
-        messages = [noted(raws[-1], again=True)] if answered else unsaved_results(raws)
-        self._options = options or self._options
-        turn = Turn(self._link, str(self.id), self._options)
-        async with aclosing(self._run(turn, messages)) as events:
+    async def _retry(self, options: Options) -> Events:
+        self._options = _checked(options) or self._options
+        path = await self._path("retry", "There is nothing to retry.")
+        async with aclosing(self._turn(path, {}, self._options.get("state"))) as events:
             async for event in events:
                 yield event
 
-    async def _decide(self, decisions: Sequence[Raw]) -> AsyncGenerator[Event, None]:
-        interrupts = await self._interrupts()
-        if not (calls := pending_in(interrupts)):
-            raise InvalidInput("No call is waiting for approval.")
-        if self._seen and self._seen != calls:
-            raise InvalidInput("Other calls are waiting now than you last saw; look at them first.")
-        if len(calls) != len(decisions):
-            raise InvalidInput(f"Give one decision for each call that is waiting: {len(calls)}.")
-        if not all(map(_is_decision, decisions)):
-            raise InvalidInput(
-                'A decision is a dict whose "type" is approve, reject, or edit with a dict of args.'
-            )
-        # By id, so that it cannot answer a later request than the one that it was made for.
-        resume = {interrupts[0]["id"]: {"decisions": list(decisions)}}
-        turn = Turn(self._link, str(self.id), self._options)
-        async with aclosing(self._run(turn, [], resume)) as events:
+    def _decide(self, decisions: Sequence[Raw]) -> Events:
+        return self._resume(
+            "decide", {"decisions": [*decisions]}, "No call is waiting for approval."
+        )
+
+    def _answer(self, value: Any, options: Options) -> Events:
+        self._options = _checked(options) or self._options
+        return self._resume("answer", {"value": value}, "No question is waiting for an answer.")
+
+    async def _resume(self, action: str, body: Raw, if_missing: str) -> Events:
+        path, seen = await self._path(action, if_missing), {"seen": self._waiting.get("token")}
+        async with aclosing(self._turn(path, body | seen)) as events:
             async for event in events:
                 yield event
 
-    async def _run(
-        self, turn: Turn, messages: list[Raw], resume: Raw | None = None
-    ) -> AsyncGenerator[Event, None]:
-        async with aclosing(turn.events(messages, resume)) as events:
-            async for event in events:
-                self._seen = event.reply.pending if event.reply else []
-                yield event
+    async def _turn(self, path: str, body: Raw, state: Raw | None = None) -> Events:
+        """Follow a turn. Closing this stops it, while a dropped connection lets it finish."""
+        ours = {k: v for k, v in self._options.items() if k not in ("state", "context")}
+        context = (self._options.get("context") or {}) | {
+            name: value for name, value in ours.items() if value is not None
+        }
+        body = {**body, "context": context, "state": state or {}, "memory": self._connection.memory}
+        run_id, ending = None, None
+        try:
+            async with aclosing(self._connection.events(path, body)) as events:
+                async for name, data in events:
+                    if name == "start":
+                        run_id, self._waiting = data["run"], {}
+                        self._become(data["thread"])
+                    elif name in _PASSED_ON:
+                        call = ToolCall(**data["call"]) if "call" in data else None
+                        yield Event(name, data.get("text", ""), call)  # type: ignore[arg-type]
+                    elif name in ("done", "failed"):
+                        ending = data
+        except (asyncio.CancelledError, GeneratorExit):
+            if run_id and not ending:
+                with suppress(ChatError):
+                    await self._connection.call("POST", f"threads/{self.id}/stop", {"run": run_id})
+            raise
+        if ending is None:
+            raise self._connection.lost()
+        if "reply" not in ending:
+            raise RunFailed(ending["text"])
+        self._waiting = ending["waiting"] or {}
+        yield Event("done", reply=_reply_of(ending["reply"], self._waiting))
 
-    async def _interrupts(self) -> list[Raw]:
-        state = await self._link.state(str(self.id)) if await self._find() else {}
-        return list(state.get("interrupts") or [])
+    async def _view(self) -> Raw:
+        found = await self._find()
+        return dict(await self._connection.call("GET", f"threads/{self.id}/view")) if found else {}
 
-    async def _find(self) -> Raw | None:
-        """Another client may have renamed or deleted it since."""
-        thread = None
-        if self.id:
-            with suppress(NotFound):
-                thread = await self._link.thread(self.id)
-        if thread and thread["metadata"].get(OWNER) != (await self._link.me())["user"]:
-            thread = None
-        if thread is None and self.name:
-            thread = await threads.find(self._link, self.name)
-        if thread:
+    async def _find(self, *, create: bool = False) -> bool:
+        """Look the conversation up again, since another client may have renamed or deleted it."""
+        which = {"id": self.id, "name": self.name}
+        if not (self.id or self.name or create):
+            return False
+        if thread := await self._connection.call("POST", "find", which, create=create):
             self._become(thread)
-        return thread
+        return bool(thread)
 
-    async def _existing(self) -> Raw:
-        if thread := await self._find():
-            return thread
+    async def _path(self, action: str, if_missing: str | None = None) -> str:
+        """The path of a route for this conversation, which must exist."""
+        if await self._find():
+            return f"threads/{self.id}/{action}".rstrip("/")
+        if if_missing:
+            raise InvalidInput(if_missing)
         if self.name or self.id:
             raise NotFound(f"There is no conversation {self.name or self.id!r}.")
         raise NotFound("Nothing has been said in this conversation yet.")
 
-    async def _open(self, title: str) -> bool:
-        """Find or make the thread. Returns whether it is new."""
-        if await self._find():
-            return False
-        if self.name:
-            self._become(await threads.create_named(self._link, self.name))
-        elif self.id:
-            raise NotFound("There is no such conversation; it may have been deleted.")
-        else:
-            self._become(await threads.create(self._link, title=title, wants_title=True))
-        return True
-
-    async def _raw(self) -> list[Raw]:
-        return raw_in(await self._link.state(str(self.id))) if await self._find() else []
-
     def _become(self, thread: Raw) -> "AsyncConversation":
         self.id, self.name = thread["thread_id"], thread["metadata"].get("name")
-        self.title, self.updated = threads.title_of(thread), threads.last_active(thread)
+        self.title = thread["title"] or thread["thread_id"]
+        self.updated = parse_time(thread["active_at"]) or parse_time(thread["updated_at"])
         return self
 
 
-def _check(options: Options) -> None:
+def checked_name(name: str) -> str:
+    """A conversation's name as it is stored. Raises InvalidInput."""
+    try:
+        return clean_name(name)
+    except ValueError as error:
+        raise InvalidInput(str(error)) from None
+
+
+def match_of(raw: Raw) -> Match:
+    """A match as the server sends it."""
+    return Match(**{**raw, "time": parse_time(raw["time"])})
+
+
+def _checked(options: Options) -> Options:
     if unknown := options.keys() - Options.__optional_keys__:
         known = ", ".join(Options.__annotations__)
         raise InvalidInput(f"There is no option {min(unknown)!r}; the options are {known}.")
+    for name in ("state", "context"):
+        if not isinstance(options.get(name) or {}, dict):
+            raise InvalidInput(f"{name} is not valid: it must be a dict.")
+    return options
 
 
-def _is_decision(decision: object) -> bool:
-    match decision:
-        case {"type": "approve" | "reject"} | {"type": "edit", "edited_action": {"args": dict()}}:
-            return True
-    return False
+def _pending_in(waiting: Raw) -> list[ToolCall]:
+    return [ToolCall(**call) for call in waiting.get("calls", [])]
 
 
-async def _finish(events: AsyncGenerator[Event, None], on_event: OnEvent) -> Reply:
+def _question_in(waiting: Raw) -> Any:
+    return (waiting.get("question") or {}).get("value")
+
+
+def _reply_of(raw: Raw, waiting: Raw) -> Reply:
+    fields = {name: value for name, value in raw.items() if name in Reply.__dataclass_fields__}
+    fields["tool_calls"] = [ToolCall(**call) for call in raw["tool_calls"]]
+    return Reply(**fields, pending=_pending_in(waiting), question=_question_in(waiting))
+
+
+async def _finish(events: Events, on_event: OnEvent) -> Reply:
     async with aclosing(events):
         async for event in events:
             if on_event:

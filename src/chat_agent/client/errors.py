@@ -1,3 +1,6 @@
+"""The errors that the client raises."""
+
+
 class ChatError(Exception):
     """The base of the client's errors. The text is one line, and says what to do."""
 

@@ -16,7 +16,7 @@ _starting = threading.Lock()
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    # By process: a forked child has its parent's loop, but not the thread that ran it.
+    # Each process has its own, since a forked child gets a loop but not the thread that ran it.
     with _starting:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
@@ -25,7 +25,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 def run(work: Awaitable[T]) -> T:
-    """On Ctrl-C the work is cancelled, and given time to stop its run on the server."""
+    """Wait for the work. Ctrl-C cancels it, and gives it time to stop its run on the server."""
     ended = threading.Event()
 
     async def watched() -> T:
@@ -47,6 +47,7 @@ def run(work: Awaitable[T]) -> T:
 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """Read an async generator as a sync one. Closing this closes it."""
     end: Any = object()
     try:
         while (item := run(anext(items, end))) is not end:

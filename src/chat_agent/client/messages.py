@@ -1,5 +1,6 @@
-"""Reading messages as the server sends them."""
+"""Reading messages in the JSON form that a server stores and sends."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -14,19 +15,24 @@ _ROLES: dict[str, Any] = {
 }
 
 
-def raw_in(state: Any) -> list[Raw]:
-    return list((state.get("values") or {}).get("messages") or [])
-
-
-def notes_of(raw: Raw) -> Any:
-    return checked_notes((raw.get("response_metadata") or {}).get(NOTES_KEY))
-
-
 def role_of(raw: Raw) -> Any:
+    """The role of a message: system, user, assistant or tool."""
     return _ROLES.get(raw.get("role") or raw["type"], "user")
 
 
+def notes_of(raw: Raw) -> Any:
+    """Our notes on a message."""
+    return checked_notes((raw.get("response_metadata") or {}).get(NOTES_KEY))
+
+
+def noted(raw: Raw, **notes: Any) -> Raw:
+    """A copy of the message with more notes."""
+    metadata = {**(raw.get("response_metadata") or {}), NOTES_KEY: {**notes_of(raw), **notes}}
+    return {**raw, "response_metadata": metadata}
+
+
 def message_of(raw: Raw, time: datetime | None = None) -> Message:
+    """One message. `time` is used if it notes none of its own."""
     notes = notes_of(raw)
     return Message(
         id=raw["id"],
@@ -40,34 +46,10 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
     )
 
 
-def messages_in(state: Any) -> list[Message]:
-    """Only replies are stamped as they are made, so other messages take the next one's time."""
+def messages_of(raws: Sequence[Raw]) -> list[Message]:
+    """A transcript. Only replies note their time, so each other message takes the next one's."""
     messages: list[Message] = []
-    for raw in reversed(raw_in(state)):
+    for raw in reversed(raws):
         follows = messages and role_of(raw) != "assistant"
         messages.append(message_of(raw, messages[-1].time if follows else None))
     return messages[::-1]
-
-
-def pending_in(interrupts: list[Raw]) -> list[ToolCall]:
-    values = [i["value"] for i in interrupts if isinstance(i.get("value"), dict)]
-    return [ToolCall(r["name"], r["args"]) for v in values for r in v.get("action_requests", [])]
-
-
-def unsaved_results(raws: list[Raw]) -> list[Raw]:
-    """Those of a step that was cut short. The state shows them, but any new input drops them."""
-    results: list[Raw] = []
-    for raw in reversed(raws):
-        if role_of(raw) != "tool":
-            return results if len(results) < len(raw.get("tool_calls") or []) else []
-        results.insert(0, raw)
-    return []
-
-
-def noted(raw: Raw, **notes: Any) -> Raw:
-    metadata = {**(raw.get("response_metadata") or {}), NOTES_KEY: {**notes_of(raw), **notes}}
-    return {**raw, "response_metadata": metadata}
-
-
-def removal(raw: Raw) -> Raw:
-    return {"type": "remove", "id": raw["id"], "content": ""}

@@ -1,4 +1,4 @@
-"""The client, sync. Each method is the async one of its name, which documents it."""
+"""The sync client, which runs the async one on a thread of its own."""
 
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Sequence
@@ -13,6 +13,8 @@ from chat_agent.client.types import Event, Fact, Match, Message, Options, Reply,
 
 
 class Conversation:
+    """One conversation. `AsyncConversation` documents each method."""
+
     def __init__(self, conversation: AsyncConversation) -> None:
         self._async = conversation
 
@@ -56,6 +58,12 @@ class Conversation:
     def decide(self, decisions: Sequence[dict[str, Any]], *, on_event: OnEvent = None) -> Reply:
         return _finish(self._async._decide(decisions), on_event)
 
+    def question(self) -> Any:
+        return run(self._async.question())
+
+    def answer(self, value: Any, *, on_event: OnEvent = None, **options: Unpack[Options]) -> Reply:
+        return _finish(self._async._answer(value, options), on_event)
+
     def history(self) -> list[Message]:
         return run(self._async.history())
 
@@ -79,6 +87,8 @@ class Conversation:
 
 
 class ChatClient:
+    """One user's conversations. `AsyncChatClient` documents the arguments and each method."""
+
     def __init__(
         self,
         url: str | None = None,
@@ -86,8 +96,9 @@ class ChatClient:
         api_key: str | None = None,
         user: str | None = None,
         memory: Literal["thread", "user"] | None = None,
+        graph: str | None = None,
     ) -> None:
-        self._async = AsyncChatClient(url, api_key=api_key, user=user, memory=memory)
+        self._async = AsyncChatClient(url, api_key=api_key, user=user, memory=memory, graph=graph)
 
     def conversation(self, name: str | None = None, *, id: str | None = None) -> Conversation:
         return Conversation(self._async.conversation(name, id=id))
@@ -129,10 +140,21 @@ class ChatClient:
 
 
 def _finish(events: AsyncGenerator[Event, None], on_event: OnEvent) -> Reply:
-    """Here, and not on the loop, so that `on_event` runs on the caller's thread."""
+    """Read a turn to its end here, not on the loop, so that `on_event` runs on this thread."""
     with closing(iterate(events)) as stream:
         for event in stream:
             if on_event:
                 on_event(event)
     assert event.reply is not None
     return event.reply
+
+
+def _share_docstrings(sync: type, documented: type) -> None:
+    """Let `help()` show the async method's docstring for its sync twin."""
+    for name, method in vars(sync).items():
+        if callable(method) and not name.startswith("_") and hasattr(documented, name):
+            method.__doc__ = getattr(documented, name).__doc__
+
+
+_share_docstrings(Conversation, AsyncConversation)
+_share_docstrings(ChatClient, AsyncChatClient)

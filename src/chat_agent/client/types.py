@@ -11,10 +11,14 @@ class Options(TypedDict, total=False):
     model: str | None
     system_prompt: str | None
     temperature: float | None
+    state: dict[str, Any] | None  # more input for a graph of your own, beside the message
+    context: dict[str, Any] | None  # that graph's own runtime context
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A tool's name, with the arguments that the model gave it."""
+
     name: str
     args: dict[str, Any]
     id: str | None = None
@@ -22,6 +26,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Message:
+    """One message of a transcript."""
+
     id: str
     role: Literal["system", "user", "assistant", "tool"]
     text: str
@@ -34,7 +40,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Reply:
-    """How a turn ended: with an answer, or with calls that are `pending` approval."""
+    """How a turn ended: with an answer, calls `pending` approval, or the graph's `question`."""
 
     text: str
     id: str | None = None
@@ -43,6 +49,7 @@ class Reply:
     pending: list[ToolCall] = field(default_factory=list)
     usage: dict[str, int] = field(default_factory=dict)
     cut: bool = False
+    question: Any = None
 
     def __str__(self) -> str:
         return self.text
@@ -89,6 +96,8 @@ class Why:
 
 @dataclass(frozen=True)
 class Fact:
+    """Something that is kept about the user, under a topic."""
+
     topic: str
     text: str
     time: datetime | None

@@ -2,7 +2,10 @@
 
 import hashlib
 import itertools
+import unicodedata
 from collections.abc import Container
+
+from chat_agent.common.text import storable
 
 # This key of a thread's metadata holds the user's id.
 OWNER = "owner"
@@ -10,6 +13,8 @@ OWNER = "owner"
 LOCAL_USER = ""
 # Every caller of a server with no keys has this identity. No key's name can, as it has a colon.
 OPEN_IDENTITY = "chat-agent:open"
+LONGEST_NAME = 200
+TITLE_LENGTH = 40
 
 
 def hash_key(text: str) -> str:
@@ -21,3 +26,11 @@ def unused_name(name: str, taken: Container[object]) -> str:
     """Return the name, numbered as in "notes (2)" if it is taken."""
     numbered = (f"{name} ({number})" for number in itertools.count(2))
     return next(option for option in itertools.chain([name], numbered) if option not in taken)
+
+
+def clean_name(name: str) -> str:
+    """A conversation's name in the one form that it is stored in. Raises ValueError."""
+    name = unicodedata.normalize("NFC", name).strip()
+    if not 0 < len(name) <= LONGEST_NAME or storable(name) != name:
+        raise ValueError(f"A conversation's name is 1 to {LONGEST_NAME} characters of text.")
+    return name

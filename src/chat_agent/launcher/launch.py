@@ -24,6 +24,7 @@ class LaunchError(RuntimeError):
 
 
 def is_listening(host: str, port: int) -> bool:
+    """Whether anything accepts connections there."""
     try:
         socket.create_connection((host, port), timeout=2).close()
     except OSError:
@@ -41,7 +42,7 @@ def _is_alive(host: str, port: int) -> bool:
 
 
 def check_can_listen(host: str, port: int) -> None:
-    """The dev server would move to another port, where no client looks for it."""
+    """Refuse a port that is taken. The dev server would move to another, where nobody looks."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()
@@ -86,7 +87,7 @@ def server_at(
         yield ensure
     finally:
         lease.release()
-        _see_out(leases)
+        _wait_for_end(leases)
 
 
 def _start(host: str, port: int, log: Path) -> None:
@@ -112,8 +113,8 @@ def _start(host: str, port: int, log: Path) -> None:
         time.sleep(0.05)
 
 
-def _see_out(leases: Leases) -> None:
-    """The last to leave waits for the server to end, so that the data folder is free after."""
+def _wait_for_end(leases: Leases) -> None:
+    """If no other command needs the server, wait until it has ended and freed the data folder."""
     deadline = time.monotonic() + _END_SECONDS
     while is_held(leases.server) and time.monotonic() < deadline:
         with suppress(Timeout), leases.startup_lock.acquire(blocking=False):

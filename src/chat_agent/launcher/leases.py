@@ -14,20 +14,23 @@ _POLL_SECONDS = 0.25
 
 
 class Leases:
+    """The lock files of the server on one port."""
+
     def __init__(self, data_folder: Path, port: int) -> None:
         self._folder = data_folder / "leases" / str(port)
-        # Held to take a lease and start a server, and by a server from when it decides to end.
+        # A command holds this to take a lease or start a server. A server takes it before it ends.
         self.startup_lock = FileLock(self._folder / "door", thread_local=False)
-        # Held by such a server for as long as it lives.
+        # A server that a command started holds this for as long as it lives.
         self.server = FileLock(self._folder / "server", thread_local=False)
 
     def take(self) -> FileLock:
+        """Keep the server alive until the returned lock is released."""
         lease = FileLock(self._folder / f"{uuid4().hex}.lease")
         lease.acquire()
         return lease
 
     def any_held(self) -> bool:
-        """Call with the door held."""
+        """Whether any command still uses the server. The caller must hold the start-up lock."""
         held = False
         for path in self._folder.glob("*.lease"):
             if is_held(FileLock(path)):
@@ -38,7 +41,7 @@ class Leases:
         return held
 
     def wait_until_unused(self) -> None:
-        """Returns with the door held, so that nobody joins a server that is ending."""
+        """Wait, and keep the start-up lock, so that nobody joins a server that is ending."""
         while True:
             self.startup_lock.acquire()
             if not self.any_held():
@@ -48,6 +51,7 @@ class Leases:
 
 
 def is_held(lock: FileLock) -> bool:
+    """Whether anyone holds the lock now."""
     try:
         with lock.acquire(blocking=False):
             return False

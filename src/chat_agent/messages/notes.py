@@ -4,7 +4,7 @@ The notes travel with their message, so a fork, an undo or a copy needs no bookk
 """
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, TypedDict, TypeVar, cast, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, cast, get_origin, get_type_hints
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -36,6 +36,7 @@ class Notes(TypedDict, total=False):
     held: list[str]  # The ids of the tool calls that need approval.
     approved: list[str]  # The ids of the tool calls that were approved.
     again: bool  # A client wants another answer in place of this one.
+    replaced: list[Any]  # The answers to this message that a retry took away, as JSON.
     cut: bool  # The reply ended before the model had finished.
     notice: bool  # The agent wrote this reply, not the model.
 

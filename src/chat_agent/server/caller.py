@@ -1,41 +1,54 @@
-"""The user behind a request to one of our routes, and their way to their own threads."""
+"""The user behind a request to one of our routes."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import httpx
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 
-from chat_agent.client import AsyncChatClient
-from chat_agent.client.connection import Connection
 from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY
 from chat_agent.memory.user.store import UserMemoryStore
-from chat_agent.server import host
-from chat_agent.server.access.keys import identify
+from chat_agent.server.errors import Refused
+from chat_agent.server.loopback import IDENTITY, Loopback
+from chat_agent.server.services import Services
+
+_OUR_GRAPH = "agent"
 
 
 @dataclass(frozen=True)
 class Caller:
+    """A user, with their way to the standard routes and to their memory."""
+
     user: str
-    client: AsyncChatClient
-    link: Connection
+    is_signed_in: bool
+    api: Loopback
+    services: Services
+    named_graph: str | None
 
-    async def shelf(self, user: str | None = None) -> UserMemoryStore:
-        return UserMemoryStore.of(await host.store(), self.user if user is None else user)
+    @property
+    def graph_id(self) -> str:
+        """The graph that this user's conversations are with."""
+        served = self.services.host.graph_ids()
+        named = self.named_graph or self.services.settings.graph
+        wanted = named or (served[0] if len(served) == 1 else _OUR_GRAPH)
+        if wanted not in served:
+            problem = f"has no graph {named!r}" if named else "has several graphs"
+            choices = ", ".join(served)
+            raise Refused(400, f"The server {problem}; set CHAT_AGENT_GRAPH to one of: {choices}.")
+        return wanted
+
+    def as_user(self, owner: str) -> "Caller":
+        """Where nobody signs in, a caller may act as any user. Otherwise they stay who they are."""
+        return self if self.is_signed_in else replace(self, user=owner)
+
+    async def memory(self) -> UserMemoryStore:
+        """What is remembered about this user across conversations."""
+        return UserMemoryStore.of(await self.services.host.store(), self.user)
 
 
-@asynccontextmanager
-async def caller_of(request: Request) -> AsyncIterator[Caller]:
-    """Threads are read through the server's own routes with the caller's key.
-
-    So their access rules hold here too, and the same code works on every kind of server.
-    """
-    identity = identify(request.headers)
-    assert identity is not None, "the gate lets no stranger this far"
-    user = request.query_params.get("user", LOCAL_USER) if identity == OPEN_IDENTITY else identity
-    headers = {k: v for k, v in request.headers.items() if k in ("x-api-key", "authorization")}
-    transport = httpx.ASGITransport(request.app, raise_app_exceptions=False)
-    link = Connection("http://localhost", headers, user, None, transport)
-    async with AsyncChatClient._over(link) as client:
-        yield Caller(user, client, link)
+async def caller_of(request: HTTPConnection, services: Services) -> Caller:
+    """Find out who sent a request. Raises Refused for a stranger."""
+    if IDENTITY not in request.scope:
+        request.scope[IDENTITY] = await services.authenticator.identify(request)
+    identity, query = request.scope[IDENTITY], request.query_params
+    is_signed_in = identity != OPEN_IDENTITY
+    user = identity if is_signed_in else query.get("user", LOCAL_USER)
+    return Caller(user, is_signed_in, Loopback(request.scope), services, query.get("graph"))

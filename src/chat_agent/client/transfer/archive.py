@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from chat_agent.client.connection import Connection
-from chat_agent.client.messages import Raw, messages_in, notes_of, raw_in
-from chat_agent.client.threads import title_of
+from chat_agent.client.messages import Raw, messages_of, notes_of
 from chat_agent.client.types import Message
 from chat_agent.messages.content import parts_of
 from chat_agent.messages.notes import NOTES_KEY
@@ -16,16 +15,26 @@ VERSION = 1
 KEPT_NOTES = ("memory", "refused", "cut", "notice")
 
 
-async def export(link: Connection, threads: Sequence[Raw], *, all_facts: bool) -> Raw:
+async def export(connection: Connection, thread_ids: Sequence[str], *, all_facts: bool) -> Raw:
+    """Fetch conversations one by one, and make an archive of them."""
+    views = [await connection.call("GET", f"threads/{id}/view") for id in thread_ids]
+    conversations = [(view["thread"], view["messages"]) for view in views]
+    return archive_of(conversations, await connection.call("GET", "facts"), all_facts=all_facts)
+
+
+def archive_of(threads: Sequence[tuple[Raw, list[Raw]]], memory: Raw, *, all_facts: bool) -> Raw:
+    """An archive of threads with their messages, and of all facts or those learned in them."""
     # An imported conversation keeps its first id, so that it is known wherever it goes next.
-    ids = {t["thread_id"]: t["metadata"].get("origin") or t["thread_id"] for t in threads}
-    conversations = []
-    for thread in threads:
-        state = await link.state(thread["thread_id"])
-        messages = map(openai_message, raw_in(state), messages_in(state))
-        names = {"name": thread["metadata"].get("name"), "title": title_of(thread)}
-        conversations.append({"id": ids[thread["thread_id"]], **names, "messages": [*messages]})
-    memory = await link.call("GET", "facts")
+    ids = {t["thread_id"]: t["metadata"].get("origin") or t["thread_id"] for t, _ in threads}
+    conversations = [
+        {
+            "id": ids[thread["thread_id"]],
+            "name": thread["metadata"].get("name"),
+            "title": thread["title"] or thread["thread_id"],
+            "messages": [*map(openai_message, raws, messages_of(raws))],
+        }
+        for thread, raws in threads
+    ]
     facts = [
         {
             **{key: fact[key] for key in ("topic", "text", "time", "marks")},
@@ -44,6 +53,7 @@ async def export(link: Connection, threads: Sequence[Raw], *, all_facts: bool) -
 
 
 def openai_message(raw: Raw, message: Message) -> Raw:
+    """A stored message in OpenAI's format, with our own fields beside it."""
     parts = parts_of(raw["content"])
     has_attachment = any("text" not in part for part in parts)
     calls = [
@@ -68,10 +78,12 @@ def openai_message(raw: Raw, message: Message) -> Raw:
 
 
 def as_json(archive: Raw) -> str:
+    """The archive as the text of a file that can be imported."""
     return json.dumps(archive, ensure_ascii=False, indent=1) + "\n"
 
 
 def as_markdown(archive: Raw) -> str:
+    """The archive as Markdown, for reading."""
     return "\n\n".join(_blocks(archive)) + "\n"
 
 

@@ -6,21 +6,21 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
-from chat_agent.client import threads
 from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, InvalidInput
-from chat_agent.client.messages import Raw, message_of, noted, notes_of, raw_in
+from chat_agent.client.messages import Raw, message_of, noted, notes_of
 from chat_agent.client.transfer.formats import Contents, Imported
 from chat_agent.common.text import one_line
-from chat_agent.common.users import hash_key, unused_name
+from chat_agent.common.users import LONGEST_NAME, TITLE_LENGTH, clean_name, hash_key
 
 _MOST_NAMED = 5
 
 
 async def import_archive(
-    link: Connection, contents: Contents, progress: Callable[[int, int], object] | None
+    connection: Connection, contents: Contents, progress: Callable[[int, int], object] | None
 ) -> int:
-    importer = _Importer(link, await link.me(), await link.threads())
+    """Import a file's contents. Returns how many conversations were new or grew."""
+    importer = _Importer(connection, await connection.me(), await connection.call("GET", "threads"))
     problems, added = list(contents.problems), 0
     for done, conversation in enumerate(contents.conversations, 1):
         try:
@@ -38,13 +38,13 @@ async def import_archive(
 
 
 class _Importer:
-    def __init__(self, link: Connection, me: Raw, existing: list[Raw]) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, me: Raw, existing: list[Raw]) -> None:
+        self._connection = connection
+        self._memory = connection.memory or me["memory"]
         self._batch_bytes = me["max_request_mb"] * 2**20 // 2
         self._thread_of: dict[str | None, str] = {}
         self._matched: set[str] = set()
         self._by: dict[tuple[str, Any], Raw] = {}
-        self._names: set[str] = set()
         for thread in existing:
             self._index(thread)
 
@@ -53,20 +53,20 @@ class _Importer:
         fingerprint = hash_key(json.dumps([conversation.id, said]))
         known = self._by.get(("fingerprint", fingerprint))
         if known and known["metadata"].get("importing"):
-            await self._link.delete(known["thread_id"])  # left by an import that was killed
+            # An import that was killed has left this one unfinished.
+            await self._connection.call("DELETE", f"threads/{known['thread_id']}")
         elif known:
             self._match(conversation, known["thread_id"])
             return False
-        conversation.messages = [
-            *_with_memory(conversation.messages, await self._link.memory_mode())
-        ]
+        conversation.messages = [*_with_memory(conversation.messages, self._memory)]
 
         same = ("origin", conversation.id) if conversation.id else ("name", conversation.name)
         thread = self._by.get(same)
         # With no id, two records of one file are two conversations, whatever their titles.
         is_taken = thread and not conversation.id and thread["thread_id"] in self._matched
         if thread and not is_taken and not thread["metadata"].get("importing"):
-            held = [_essence(raw) for raw in raw_in(await self._link.state(thread["thread_id"]))]
+            view = await self._connection.call("GET", f"threads/{thread['thread_id']}/view")
+            held = [_essence(raw) for raw in view["messages"]]
             if said[: len(held)] == held[: len(said)]:
                 self._match(conversation, thread["thread_id"])
                 if len(said) > len(held):
@@ -76,37 +76,36 @@ class _Importer:
         return True
 
     async def add_facts(self, contents: Contents) -> list[str]:
-        """Returns the problems."""
+        """Add the facts, and return a phrase for each one that was left out."""
         problems = []
         for number, fact in enumerate(contents.facts, 1):
             try:
                 thread = fact.get("conversation") and self._thread_of.get(fact["conversation"])
-                await self._link.call("PUT", "facts/archived", {**fact, "thread": thread})
+                await self._connection.call("PUT", "facts/archived", {**fact, "thread": thread})
             except (InvalidInput, AttributeError, TypeError) as error:
                 problems.append(f"fact {number}: {one_line(str(error), 100).rstrip('.')}")
         for number, forgotten in enumerate(contents.forgotten, 1):
             try:
-                await self._link.call("PUT", "facts/forgotten", forgotten)
+                await self._connection.call("PUT", "facts/forgotten", forgotten)
             except InvalidInput:
                 problems.append(f"forgotten fact {number}: it is not as an export writes it")
         return problems
 
     async def _create(self, conversation: Imported, fingerprint: str) -> None:
-        # Hidden and nameless until its last message is in.
+        # The conversation is hidden and has no name until its last message is in.
         marks = {"importing": True, "origin": conversation.id, "fingerprint": fingerprint}
-        thread_id = (await threads.create(self._link, **marks))["thread_id"]
+        thread_id = (await self._connection.call("POST", "threads", {"metadata": marks}))[
+            "thread_id"
+        ]
         asked = (message_of(m).text for m in conversation.messages if m["type"] == "human")
-        title = conversation.title or one_line(next(asked, ""), threads.TITLE_LENGTH)
-        name = conversation.name and conversation.name[: threads.LONGEST_NAME]
-        names = {
-            "name": name and unused_name(threads.clean_name(name), self._names),
-            "title": title,
-        }
+        title = conversation.title or one_line(next(asked, ""), TITLE_LENGTH)
+        name = conversation.name and conversation.name[:LONGEST_NAME]
+        names = {"name": name and clean_name(name), "title": title}
         try:
             await self._write(thread_id, conversation, 0, fingerprint, **names)
         except BaseException:
             with suppress(ChatError):
-                await self._link.delete(thread_id)
+                await self._connection.call("DELETE", f"threads/{thread_id}")
             raise
         self._match(conversation, thread_id)
 
@@ -114,14 +113,15 @@ class _Importer:
         self, thread_id: str, conversation: Imported, start: int, fingerprint: str, **names: Any
     ) -> None:
         for batch in self._batches(conversation.messages[start:]):
-            await self._link.write(thread_id, batch)
+            await self._connection.call("POST", f"threads/{thread_id}/messages", batch)
         times = [time for m in conversation.messages if (time := notes_of(m).get("time"))]
         done = {
             "importing": False,
             "fingerprint": fingerprint,
             "last_said": times[-1] if times else None,
         }
-        self._index(await self._link.update(thread_id, **done, **names))
+        metadata = {"metadata": done | names}
+        self._index(await self._connection.call("PATCH", f"threads/{thread_id}", metadata))
 
     def _batches(self, messages: list[Raw]) -> Iterator[list[Raw]]:
         batch: list[Raw] = []
@@ -146,7 +146,6 @@ class _Importer:
         for key in ("origin", "name", "fingerprint"):
             if metadata.get(key):
                 self._by[key, metadata[key]] = thread
-        self._names.add(metadata.get("name"))
 
 
 def _with_memory(messages: list[Raw], mode: str) -> Iterator[Raw]:

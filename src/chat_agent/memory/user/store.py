@@ -16,7 +16,7 @@ from langgraph.store.base import BaseStore, Item, PutOp
 
 from chat_agent.common.users import hash_key
 
-_ROOT = "chat-agent"
+ROOT_NAMESPACE = "chat-agent"
 _PAGE = 10_000
 
 
@@ -31,7 +31,7 @@ class UserMemoryStore:
     def __init__(self, store: BaseStore, user_hash: str) -> None:
         self.store = store
         self.user_hash = user_hash
-        self.root = (_ROOT, "users", user_hash)
+        self.root = (ROOT_NAMESPACE, "users", user_hash)
         self.threads = (*self.root, "threads")
         self.facts = (*self.root, "facts")
 
@@ -98,4 +98,4 @@ def forget_thread(store: BaseStore, thread: str, user: str | None = None) -> Non
 
 
 def _claims(thread: str) -> tuple[str, ...]:
-    return (_ROOT, "threads", hash_key(thread))
+    return (ROOT_NAMESPACE, "threads", hash_key(thread))

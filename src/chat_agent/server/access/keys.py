@@ -1,20 +1,21 @@
-"""Who a request is from."""
+"""Finding a request's user by the keys in CHAT_AGENT_API_KEYS."""
 
 import hmac
 from collections.abc import Mapping
 from typing import Any
 
 from chat_agent.common.users import OPEN_IDENTITY
-from chat_agent.server import host
+from chat_agent.server.hosts.host import Host
+from chat_agent.settings import Settings
 
 NEEDS_KEY = "This server needs a valid key, sent as x-api-key or as a bearer token."
 
 
-def identify(headers: Mapping[Any, Any]) -> str | None:
+def identity_of(headers: Mapping[Any, Any], settings: Settings, host: Host) -> str | None:
     """The key's user, OPEN_IDENTITY on a dev server with no keys, or None for a stranger."""
-    users = host.settings().api_keys
+    users = settings.api_keys
     if not users:
-        return OPEN_IDENTITY if host.kind() == "dev" else None
+        return OPEN_IDENTITY if host.may_be_open else None
     # One server gives headers as bytes, another as text.
     given = {_bytes(name).lower(): _bytes(value) for name, value in headers.items()}
     scheme, _, token = given.get(b"authorization", b"").partition(b" ")

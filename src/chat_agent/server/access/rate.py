@@ -8,6 +8,8 @@ _MINUTE = 60
 
 
 class RunRate:
+    """Limits how often each user may start a run."""
+
     def __init__(self) -> None:
         self._starts: dict[str, deque[float]] = defaultdict(deque)
 

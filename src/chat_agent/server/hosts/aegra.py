@@ -1,24 +1,123 @@
-"""Every workaround for Aegra."""
+"""Aegra as a host, with every workaround for it."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 import psycopg
+from aegra_api.core.auth_middleware import get_auth_backend, get_auth_instance
 from aegra_api.core.database import db_manager
-from aegra_api.services import run_executor
-from aegra_api.services.redis_broker import RedisRunBroker
+from aegra_api.services.langgraph_service import get_langgraph_service
 from aegra_api.services.worker_executor import _is_run_terminal
 from aegra_api.settings import settings
+from langgraph.store.base import BaseStore
 
 from chat_agent.memory.user.store import forget_thread
+from chat_agent.server.hosts.host import Host
+from chat_agent.server.hosts.patching import Upstream, Workaround
+from chat_agent.server.hosts.unsaved import with_unsaved_work
+
+_RUN = "aegra_api.services.run_executor._stream_graph"
+_LISTEN = "aegra_api.services.redis_broker.RedisRunBroker.aiter"
+_DELETE = "langgraph.checkpoint.postgres.aio.AsyncPostgresSaver.adelete_thread"
+_UPSTREAM = Upstream(("aegra-api",), {_RUN: "job", _LISTEN: "self", _DELETE: "self, thread_id"})
 
 _POLL_SECONDS = 0.05
 # Each look is a query for every open stream, so most turns should end before the first.
 _WATCH_SECONDS = 15
 _GRACE_SECONDS = 3
+
+
+class AegraHost(Host):
+    """Aegra, which may run as several processes on one Postgres and one Redis."""
+
+    selects_fields = False
+    separates_store_items = True
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Install the workarounds."""
+        self._locks = _ThreadLocks()
+        _UPSTREAM.check()
+        _UPSTREAM.install(
+            [
+                Workaround(_RUN, self._keep_unsaved_work),
+                Workaround(_RUN, self._one_run_at_a_time),
+                Workaround(_DELETE, _delete_with_memory),
+                Workaround(_LISTEN, _listen_until_over),
+            ]
+        )
+        try:
+            yield
+        finally:
+            await self._locks.close()
+
+    async def store(self) -> BaseStore:
+        store: BaseStore = db_manager.get_store()
+        return store
+
+    def graph_ids(self) -> list[str]:
+        return list(get_langgraph_service().list_graphs())
+
+    def graph(self, graph_id: str, thread_id: str) -> AbstractAsyncContextManager[Any]:
+        config = {"configurable": {"thread_id": thread_id}}
+        service = get_langgraph_service()
+        return service.get_graph(graph_id, config=config, access_context="threads.read")  # type: ignore[no-any-return]
+
+    def manifest_auth(self) -> object | None:
+        auth: object = get_auth_instance()
+        return auth
+
+    def _auth_backend(self) -> Any:
+        return get_auth_backend()
+
+    async def _one_run_at_a_time(self, original: Any, job: Any) -> Any:
+        """Aegra runs two on one thread at once, and the later checkpoint drops the other's turn."""
+        thread = {"configurable": {"thread_id": job.identity.thread_id}}
+        this_run = {"run_id": job.identity.run_id}
+        async with self._locks.hold(job.identity.thread_id):
+            # It also starts a dead process's runs again, long after the conversation has moved on.
+            async for _ in db_manager.get_checkpointer().alist(thread, filter=this_run, limit=1):
+                raise RuntimeError("The server stopped during this turn; ask for a retry.")
+            return await original(job)
+
+    async def _keep_unsaved_work(self, original: Any, job: Any) -> Any:
+        given, run = job.execution.input_data, job.execution
+        is_fork = run.checkpoint or (run.config or {}).get("configurable", {}).get("checkpoint_id")
+        if isinstance(given, dict) and "messages" in given and not is_fork:
+            ids = (job.identity.graph_id, job.identity.thread_id)
+            saver = db_manager.get_checkpointer()
+            given["messages"] = await with_unsaved_work(self, saver, *ids, given["messages"])
+        return await original(job)
+
+
+async def _delete_with_memory(original: Any, saver: Any, thread_id: str) -> None:
+    """Aegra deletes expired threads, and those of runs without one, without asking `auth`."""
+    await original(saver, thread_id)
+    await asyncio.to_thread(forget_thread, db_manager.get_store(), thread_id)
+
+
+async def _listen_until_over(original: Any, broker: Any) -> AsyncIterator[Any]:
+    """Aegra's streams wait for an end event, which a process that died may never have sent."""
+    watch = asyncio.create_task(_finish_after_run(broker))
+    try:
+        async for event in original(broker):
+            yield event
+    finally:
+        watch.cancel()
+
+
+async def _finish_after_run(broker: Any) -> None:
+    is_over = False
+    while not is_over:
+        await asyncio.sleep(_WATCH_SECONDS)
+        # Postgres may be away for a moment, and each driver raises its own errors for that.
+        with suppress(Exception):
+            is_over = await _is_run_terminal(broker.run_id)
+    await asyncio.sleep(_GRACE_SECONDS)  # a live process still has its last events to send
+    broker.mark_finished()
 
 
 class _ThreadLocks:
@@ -53,53 +152,3 @@ class _ThreadLocks:
         query = f"SELECT {function}(hashtextextended(%s, 0))"
         cursor = await self._connection.execute(query, [thread_id])
         return bool((await cursor.fetchone())[0])
-
-
-async def _finish_after_run(broker: Any) -> None:
-    is_over = False
-    while not is_over:
-        await asyncio.sleep(_WATCH_SECONDS)
-        # Postgres may be away for a moment, in any of its drivers' words.
-        with suppress(Exception):
-            is_over = await _is_run_terminal(broker.run_id)
-    await asyncio.sleep(_GRACE_SECONDS)  # a live process still has its last events to send
-    broker.mark_finished()
-
-
-@asynccontextmanager
-async def workarounds() -> AsyncIterator[None]:
-    locks, checkpointer = _ThreadLocks(), db_manager.get_checkpointer()
-    stream_graph, delete_thread = run_executor._stream_graph, checkpointer.adelete_thread
-    listen = RedisRunBroker.aiter
-
-    async def one_run_at_a_time(job: Any) -> Any:
-        """Aegra runs two on one thread at once, and the later checkpoint drops the other's turn."""
-        thread = {"configurable": {"thread_id": job.identity.thread_id}}
-        async with locks.hold(job.identity.thread_id):
-            # It also starts a dead process's runs again, long after the conversation has moved on.
-            async for _ in checkpointer.alist(
-                thread, filter={"run_id": job.identity.run_id}, limit=1
-            ):
-                raise RuntimeError("The server stopped during this turn; ask for a retry.")
-            return await stream_graph(job)
-
-    async def delete_with_memory(thread_id: str) -> None:
-        """It deletes expired threads, and those of runs without one, with no word to auth.py."""
-        await delete_thread(thread_id)
-        await asyncio.to_thread(forget_thread, db_manager.get_store(), thread_id)
-
-    async def listen_until_over(broker: Any) -> AsyncIterator[Any]:
-        """Its streams wait for an end event, which a process that died may never have sent."""
-        watch = asyncio.create_task(_finish_after_run(broker))
-        try:
-            async for event in listen(broker):
-                yield event
-        finally:
-            watch.cancel()
-
-    run_executor._stream_graph, checkpointer.adelete_thread = one_run_at_a_time, delete_with_memory
-    RedisRunBroker.aiter = listen_until_over
-    try:
-        yield
-    finally:
-        await locks.close()

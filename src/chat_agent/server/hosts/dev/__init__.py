@@ -1,1 +1,1 @@
-"""Every workaround for `langgraph dev`. Each module starts with its reason."""
+"""`langgraph dev` as a host. workarounds.py lists what we change in it, and in which order."""

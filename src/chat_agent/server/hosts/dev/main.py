@@ -1,4 +1,7 @@
-"""`langgraph dev` needs a project folder and reports usage. This runs its server with neither."""
+"""Running the dev server without the `langgraph` command, which needs a project and reports usage.
+
+`chat-agent serve` calls `run`. The launcher runs this module, for a server that ends when unused.
+"""
 
 import importlib
 import os
@@ -6,53 +9,47 @@ import signal
 import sys
 import threading
 import time
-from typing import Any
 
 from chat_agent.launcher.leases import Leases
-from chat_agent.server import host
-from chat_agent.server.hosts.dev import startup, storage
+from chat_agent.launcher.manifest import OUR_MANIFEST, Manifest, manifest_to_serve
+from chat_agent.server.assembly import this_server
+from chat_agent.server.hosts.dev.errors import errors_in_one_line
+from chat_agent.server.hosts.dev.host import DevHost
 from chat_agent.server.sqlite.adopt import adopt
-from chat_agent.settings import export_env_file
+from chat_agent.settings import ClientSettings, enter_dev_server
 
-# langgraph.json, with the installed package's modules for its files.
-MANIFEST: dict[str, Any] = {
-    "graphs": {"agent": "chat_agent.graph:graph"},
-    "auth": {"path": "chat_agent.server.auth:auth", "disable_studio_auth": True},
-    "http": {
-        "app": "chat_agent.server.app:app",
-        "disable_a2a": True,
-        "disable_mcp": True,
-        "disable_ui": True,
-    },
-    "checkpointer": {"backend": "custom", "path": "chat_agent.server.storage.checkpointer"},
-    "store": {"path": "chat_agent.server.storage.store"},
-}
 _JOBS = 100
 _GRACE_SECONDS = 3
+_QUIET = {"LANGGRAPH_NO_VERSION_CHECK": "true", "LOG_LEVEL": "WARNING", "LOG_COLOR": "false"}
+_PASSED_ON = ("graphs", "auth", "http", "checkpointer", "store", "webhooks", "ui", "ui_config")
 
 
-def run(address: str, port: int, *, adopter: str | None = None) -> None:
-    """Serve until interrupted."""
+def run(address: str, port: int, manifest: Manifest, *, adopter: str | None = None) -> None:
+    """Serve until interrupted. `adopter` is first given what was said before there were keys."""
     from langgraph_api.cli import run_server
 
-    with startup.errors_in_one_line():
-        export_env_file()
-        database = storage.open_database()
-        # Before leaving the user's folder, since the settings may hold relative paths.
+    with errors_in_one_line():
+        enter_dev_server(manifest.get("env"))
+        host = this_server().host
+        assert isinstance(host, DevHost)
+        database = host.database
+        # The settings may hold relative paths, so this comes before any change of folder.
         importlib.import_module("chat_agent.graph")
     if adopter:
         print(f"Gave {adopt(database, adopter)} conversations to {adopter}.", flush=True)
-    startup.run_from(database.path.parent)
-    quiet = {"LANGGRAPH_NO_VERSION_CHECK": "true", "LOG_LEVEL": "WARNING", "LOG_COLOR": "false"}
+    if manifest == OUR_MANIFEST:
+        host.start_in_data_folder()
+    else:
+        sys.path += [os.path.abspath(path) for path in [".", *manifest.get("dependencies", [])]]  # noqa: PTH100
     run_server(
         address,
         port,
         n_jobs_per_worker=_JOBS,
-        env=quiet,
+        env=_QUIET,
         # One user's careless tool should slow the server, not fail.
         allow_blocking=True,
         timeout_graceful_shutdown=1,
-        **MANIFEST,
+        **{key: manifest[key] for key in _PASSED_ON if key in manifest},
     )
 
 
@@ -63,10 +60,16 @@ def _end_with_last_lease(leases: Leases) -> None:
     os._exit(0)
 
 
-if __name__ == "__main__":
-    _leases = Leases(host.settings().data_dir, int(sys.argv[2]))
-    _leases.server.acquire()
+def _run_while_needed(address: str, port: int) -> None:
+    with errors_in_one_line():
+        leases = Leases(ClientSettings.load().data_dir, port)
+        manifest = manifest_to_serve(only_if_ours=True)
+    leases.server.acquire()
     # A shell starts background jobs with this signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=_end_with_last_lease, args=(_leases,), daemon=True).start()
-    run(sys.argv[1], int(sys.argv[2]))
+    threading.Thread(target=_end_with_last_lease, args=(leases,), daemon=True).start()
+    run(address, port, manifest)
+
+
+if __name__ == "__main__":
+    _run_while_needed(sys.argv[1], int(sys.argv[2]))

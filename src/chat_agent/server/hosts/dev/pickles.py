@@ -1,6 +1,7 @@
-"""The runtime's pickle would replay stale runs after a kill, and keep deleted text.
+"""Keeping conversations out of the runtime's pickle.
 
-So it keeps assistants and crons only. Threads are in the catalog, and runs end with the process.
+It would replay stale runs after a kill, and keep deleted text. So it holds only assistants and
+crons: threads are in SQLite, and runs end with the process.
 """
 
 import os
@@ -12,6 +13,8 @@ from langgraph_runtime_inmem.database import GLOBAL_STORE
 
 
 def leave_out_conversations() -> None:
+    """Drop the threads and runs that were loaded, and save none from now on."""
+
     def dump(file: IO[bytes]) -> None:
         pickle.dump({**GLOBAL_STORE, "threads": [], "runs": []}, file)
 
@@ -20,7 +23,7 @@ def leave_out_conversations() -> None:
 
 
 def pin_to_this_folder() -> None:
-    """The pickles' paths are relative, and `chat-agent` changes folder once they are open."""
+    """Make the pickles' paths absolute, so that the process can change its working folder."""
     for reference in _persistence._stores.values():
         if (pickled := reference()) is not None:
             pickled.filename = os.path.abspath(pickled.filename)  # noqa: PTH100

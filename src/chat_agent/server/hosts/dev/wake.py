@@ -1,61 +1,40 @@
-"""The runtime looks for new runs twice a second, and no setting changes that. This wakes it."""
+"""Starting a run at once. The runtime looks for new runs twice a second, whatever its settings."""
 
 import asyncio
-import inspect
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from chat_agent.server.hosts.patching import around
-
-logger = logging.getLogger(__name__)
-
-# For runs that were given a start time, which nothing announces.
+# Nothing announces a run that was given a start time, so the queue is still polled.
 _POLL_SECONDS = 0.5
 
 
-def is_as_expected(runs: Any) -> bool:
-    try:
-        parameters = list(inspect.signature(runs.next).parameters)
-        polls = "asyncio.sleep(0.5)" in inspect.getsource(runs.next)
-    except (AttributeError, OSError, TypeError):
-        return False
-    return (
-        polls
-        and parameters == ["wait", "limit"]
-        and hasattr(runs, "put")
-        and hasattr(runs, "enter")
-    )
+class Wake:
+    """Wrappers that make the runtime's queue wait for news instead of sleeping."""
 
+    def __init__(self) -> None:
+        self._news = asyncio.Event()
 
-def install(runs: Any) -> None:
-    """`runs` is the runtime's `Runs` class."""
-    if not is_as_expected(runs):
-        logger.warning("The dev runtime has changed, so each run keeps its wait of up to a second.")
-        return
-    news = asyncio.Event()
-
-    @around(runs, "put")
-    async def put(original: Any, *args: Any, **options: Any) -> Any:
+    async def after_put(self, original: Any, *args: Any, **options: Any) -> Any:
+        """Wake the queue when a run is created."""
         created = await original(*args, **options)
-        news.set()
+        self._news.set()
         return created
 
-    @around(runs, "enter")
     @asynccontextmanager
-    async def enter(original: Any, *args: Any) -> AsyncIterator[Any]:
+    async def after_run(self, original: Any, *args: Any) -> AsyncIterator[Any]:
+        """Wake the queue when a run ends, since another may be waiting behind it."""
         try:
             async with original(*args) as done:
                 yield done
         finally:
-            news.set()  # a run may be queued behind this one
+            self._news.set()
 
-    @around(runs, "next")
-    async def next_runs(original: Any, wait: bool, limit: int = 1) -> AsyncIterator[Any]:
+    async def next_runs(self, original: Any, wait: bool, limit: int = 1) -> AsyncIterator[Any]:
+        """Wait for news, then ask the runtime for runs without its own wait."""
         if wait:
             with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), _POLL_SECONDS)
-        news.clear()
+                await asyncio.wait_for(self._news.wait(), _POLL_SECONDS)
+        self._news.clear()
         async for run in original(wait=False, limit=limit):
             yield run

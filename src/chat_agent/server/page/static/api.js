@@ -3,7 +3,8 @@
 import { t } from "./language.js";
 import * as storage from "./storage.js";
 
-const user = new URLSearchParams(location.search).get("user") ?? "";
+const address = new URLSearchParams(location.search);
+const who = { user: address.get("user") ?? "", graph: address.get("graph") ?? "" };
 let key = storage.read("key", "sessionStorage") ?? storage.read("key");
 
 /** Who the server takes us for, and what it can do. `identify` fills it in. */
@@ -29,17 +30,15 @@ export function useKey(value, { keep = false } = {}) {
   storage.write("key", keep ? null : value, "sessionStorage");
 }
 
-/** One of our own routes. */
-export function call(method, path, { query, ...options } = {}) {
-  return json(method, `chat/api/${path}?${new URLSearchParams({ user, ...query })}`, options);
-}
-
-export async function json(method, path, { asText, ...options } = {}) {
+/** Resolves to the JSON, or with `asText` the text, that one of our routes answers. */
+export async function call(method, path, { asText, ...options } = {}) {
   const text = await connected((await request(method, path, options)).text());
   return asText ? text : parse(text || "null");
 }
 
-export async function request(method, path, { body, signal } = {}) {
+/** `subject` is what the request is about, for a refusal that names it. */
+export async function request(method, path, { query, body, signal, subject } = {}) {
+  const url = `chat/api/${path}?${new URLSearchParams({ ...who, ...query })}`;
   const headers = {};
   // A header cannot hold other characters, and `fetch` would throw.
   if (key) headers["x-api-key"] = key.replace(/[^ -~]/g, "?");
@@ -51,10 +50,10 @@ export async function request(method, path, { body, signal } = {}) {
       throw new Failure(t("tooLarge", me.max_request_mb), 413);
     }
   }
-  const response = await connected(fetch(path, { method, headers, body, signal }));
+  const response = await connected(fetch(url, { method, headers, body, signal }));
   if (response.ok) return response;
   if (response.status === 401) hooks.onKeyRefused();
-  throw new Failure(await refusal(response), response.status);
+  throw new Failure(await refusal(response, subject), response.status);
 }
 
 /** The server-sent events of a response, as `[name, data]`. */
@@ -86,12 +85,13 @@ function connected(promise) {
   return promise.catch(() => Promise.reject(new Failure(t("offline"))));
 }
 
-async function refusal(response) {
+async function refusal(response, subject) {
   const { status } = response;
   const body = await response.json().catch(() => null);
   const said = body?.detail ?? body?.message ?? `HTTP ${status}`;
   const detail = typeof said === "string" ? said : JSON.stringify(said);
   const wait = Number(response.headers.get("retry-after") ?? /(\d+) seconds/.exec(detail)?.[1]);
+  if (body?.code) return t(body.code, subject);
   if (status === 401) return t("needsKey");
   if (status === 409) return t("busy");
   if (status === 429 && wait) return t("tooFast", wait);

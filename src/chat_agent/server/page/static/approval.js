@@ -1,4 +1,4 @@
-// Cards that ask whether tools may run. The run resumes once each call has a decision.
+// Cards for what a turn waits for: whether tools may run, or the graph's own question.
 
 import { parse } from "./api.js";
 import { $, button, fill, form, h } from "./dom.js";
@@ -6,9 +6,10 @@ import { icon } from "./icons.js";
 import { t } from "./language.js";
 import { attempt } from "./notices.js";
 
-export function approvals(conversation, pending) {
-  const decisions = pending.map(() => null);
-  const cards = pending.map((call, at) => card(call, (decision) => decide(at, decision)));
+/** The turn goes on once each call has a decision. */
+export function approvals(conversation, waiting) {
+  const decisions = waiting.calls.map(() => null);
+  const cards = waiting.calls.map((call, at) => card(call, (decision) => decide(at, decision)));
 
   async function decide(at, decision) {
     decisions[at] = decision;
@@ -16,12 +17,20 @@ export function approvals(conversation, pending) {
     if (undecided >= 0) return cards[undecided].element.focus();
     $("message").focus();
     const given = [...decisions];
-    if (await attempt(() => conversation.decide(pending, given))) return;
+    if (await attempt(() => conversation.decide(waiting, given))) return;
     decisions.fill(null);
     for (const { ask } of cards) ask();
   }
 
   return h("div.approvals", {}, cards.map(({ element }) => element));
+}
+
+/** The graph's own question. What the user sends next answers it. */
+export function questionCard({ text }) {
+  return h("section.approval", { "aria-label": t("question") },
+    h("h2", {}, t("question")),
+    h("p.plain", { dir: "auto" }, text),
+    h("p.note", {}, t("questionMeaning")));
 }
 
 function card({ name, args }, decide) {

@@ -1,12 +1,10 @@
-// What is known of one conversation, and all that can be done in it. It draws nothing.
+// What is known of one conversation, and what can be asked of it. It draws nothing.
 
 import { Failure } from "./api.js";
+import { givenInAddress } from "./graph.js";
 import { t } from "./language.js";
 import { memoryMode } from "./memory.js";
-import {
-  again, asShown, attachmentsOf, isAnswer, lastSaid, merged, pendingIn, removal,
-  roleOf, textOf, unsavedResults, userMessage,
-} from "./messages.js";
+import { isAnswer, lastSaid, merged } from "./messages.js";
 import { Run } from "./run.js";
 import * as threads from "./threads.js";
 
@@ -14,7 +12,8 @@ import * as threads from "./threads.js";
 export class Conversation extends EventTarget {
   thread = null;
   messages = [];
-  pending = [];
+  /** What the conversation waits for, if anything: `{ calls, question, token }`. */
+  waiting = null;
   warnings = new Set();
   run = null;
   /** How the last run ended, if not well: `{ failure }`, `{ lost }` or `{ stopped, partial }`. */
@@ -32,100 +31,75 @@ export class Conversation extends EventTarget {
   async refresh() {
     if (!this.id || this.run) return;
     const runs = this.#runs;
-    // Before the state, or a run could end between the two and be missed by both.
-    const thread = await threads.get(this.id);
-    const state = await threads.state(this.id);
+    const view = await threads.view(this.id);
     if (runs !== this.#runs) return;
-    this.thread = thread;
-    this.#become(state);
-    if (thread.status === "busy") this.#rejoin();
+    this.#become(view);
+    if (view.thread.status === "busy") this.#rejoin();
     else this.#tell("change");
   }
 
-  // Each of these resolves once the server has accepted the run, and throws if it has not.
+  // Each of these resolves once the server has accepted the turn, and throws if it has not.
 
+  /** While the graph waits with a question of its own, what is typed answers it. */
   send(text, attachments) {
-    return this.#start(async () => {
-      if (!this.id) {
-        this.thread = await threads.create(text);
-        this.id = this.thread.thread_id;
-      }
-      return { input: { messages: [userMessage(text, attachments, memoryMode())] } };
-    });
+    if (this.waiting?.question && !attachments.length) {
+      return this.#act("answer", { typed: text, seen: this.waiting.token });
+    }
+    return this.#start("send", { id: this.id, text, attachments });
   }
 
-  /** Replaces the last answer, or finishes a turn that failed. Tools' results are kept. */
   retry() {
-    return this.#start(async () => {
-      await this.#checkUnchanged();
-      const last = lastSaid(this.messages);
-      return { input: { messages: isAnswer(last) ? [again(last)] : unsavedResults(this.messages) } };
-    });
+    return this.#act("retry", { last: lastSaid(this.messages)?.id });
   }
 
   edit(raw, text) {
-    return this.#start(async () => {
-      await this.#checkUnchanged();
-      const at = this.messages.findIndex(({ id }) => id === raw.id);
-      if (at < 0) throw new Failure(t("noSuchMessage"), 410);
-      const later = this.messages.slice(at + 1).filter((other) => roleOf(other) !== "system");
-      const edited = userMessage(text, attachmentsOf(raw), memoryMode(), raw.id);
-      return { input: { messages: [...later.map(removal), edited] } };
-    });
+    return this.#act("edit", { message: raw.id, text, last: lastSaid(this.messages)?.id });
   }
 
-  decide(pending, decisions) {
-    return this.#start(async () => {
-      await this.#checkUnchanged(pending);
-      return { command: { resume: { [pending[0].interrupt]: { decisions } } } };
-    });
+  decide(waiting, decisions) {
+    return this.#act("decide", { decisions, seen: waiting.token });
   }
 
-  async #start(prepare) {
+  #act(action, body) {
+    return this.#start(`threads/${this.id}/${action}`, body);
+  }
+
+  async #start(path, body) {
     if (this.run) throw new Failure(t("busy"), 409);
-    const [run, wasNew] = [this.#begin(), !this.id];
-    let what;
+    const { state, context } = givenInAddress();
+    // An answer goes on with a turn whose state the graph may have changed since.
+    const given = { context, memory: memoryMode(), ...("seen" in body ? {} : { state }) };
+    const run = this.#begin();
+    let start;
     try {
-      what = await prepare();
-      await run.start(this.id, what);
+      start = await run.start(path, { ...body, ...given });
+      if (!start) throw new Failure(t("offline"));
     } catch (error) {
-      if (wasNew && this.id) {
-        // The server refused the run, so it should keep nothing.
-        await threads.remove(this.id).catch(() => {});
-        this.id = this.thread = null;
-      }
+      // The conversation was changed elsewhere, and the user should see how.
+      if (error.status === 410) await this.#read().catch(() => {});
       this.run = null;
       this.#tell("change");
       throw error;
     }
-    const input = what.input?.messages ?? [];
-    this.messages = merged(this.messages, input.map(asShown));
-    this.pending = [];
-    this.ending = null;
+    [this.thread, this.id] = [start.thread, start.thread.thread_id];
+    this.#accept(start);
     this.#tell("start", "change");
-    this.#follow(run, input).then(() => {
+    this.#finish(run, () => this.#follow(run)).then(() => {
       // A proxy or a sleeping phone can end the stream while the run goes on.
-      const isSettled = run.failure || run.isStopped || this.pending.length;
-      if (!isSettled && !isAnswer(lastSaid(this.messages) ?? {})) this.refresh().catch(() => {});
+      if (!run.ending && !run.isStopped) this.refresh().catch(() => {});
     });
   }
 
-  async #rejoin() {
+  #rejoin() {
     const run = this.#begin();
     this.ending = null;
-    try {
-      const record = await run.join(this.id);
-      if (!record) return await this.#finish(run, () => this.#read());
-      // A run that has not begun has not saved the user's words.
-      const given = record.status === "pending" && (record.kwargs ?? record).input?.messages;
-      const input = Array.isArray(given) ? given.filter((raw) => raw.id) : [];
-      this.messages = merged(this.messages, input);
-      this.pending = [];
+    return this.#finish(run, async () => {
+      const start = await run.join(this.id);
+      if (!start) return this.#read();
+      this.#accept(start);
       this.#tell("change");
-      await this.#follow(run, input, { joined: true });
-    } catch (error) {
-      await this.#finish(run, () => Promise.reject(error));
-    }
+      return this.#follow(run, { joined: true });
+    });
   }
 
   #begin() {
@@ -135,20 +109,23 @@ export class Conversation extends EventTarget {
     return this.run;
   }
 
-  #follow(run, input, { joined = false } = {}) {
-    return this.#finish(run, async () => {
-      let last = null;
-      for await (const { stored = [], pending, warning } of run.changes()) {
-        if (stored.length) [this.messages, last] = [merged(this.messages, stored), stored.at(-1)];
-        if (pending) this.pending = pending;
-        if (warning) this.warnings.add(warning);
-        this.#tell("change");
-      }
-      // A stream also ends quietly when its run is cancelled, or its events are lost.
-      if (joined || !(this.pending.length || (last && isAnswer(last)))) await this.#read();
-      if (run.failure) this.ending = { failure: run.failure };
-      else if (run.isStopped) await this.#keepUnsaved(run, input);
-    });
+  #accept({ changes }) {
+    this.messages = merged(this.messages, changes);
+    this.waiting = this.ending = null;
+  }
+
+  async #follow(run, { joined = false } = {}) {
+    for await (const { stored, warning } of run.changes()) {
+      if (stored) this.messages = merged(this.messages, [stored]);
+      if (warning) this.warnings.add(warning);
+      this.#tell("change");
+    }
+    const { ending } = run;
+    if (ending?.reply) this.waiting = ending.waiting;
+    if (joined || !ending?.reply || ending.reload) await this.#read();
+    const isOwed = !isAnswer(lastSaid(this.messages) ?? {});
+    if (run.isStopped && isOwed) this.ending = { stopped: true, partial: run.partial };
+    else if (ending?.text && !ending.stopped) this.ending = { failure: ending.text };
   }
 
   async #finish(run, work) {
@@ -161,41 +138,13 @@ export class Conversation extends EventTarget {
     this.#tell("change", "end");
   }
 
-  async #keepUnsaved(run, input) {
-    // A run that was stopped before it began has not saved what the user said.
-    const said = input.find((raw) => raw.type === "human");
-    const isSaved = (raw) => raw.id === said.id && textOf(raw) === textOf(said);
-    const words = said && !this.messages.some(isSaved) ? input : [];
-    const unsaved = [...unsavedResults(this.messages), ...words];
-    if (unsaved.length) {
-      await threads.write(this.id, unsaved);
-      await this.#read();
-    }
-    const last = lastSaid(this.messages);
-    if (last && !isAnswer(last)) this.ending = { stopped: true, partial: run.partial };
-  }
-
-  /** What was decided on one transcript must not be done to another. */
-  async #checkUnchanged(pending = this.pending) {
-    const mark = (calls) => JSON.stringify([lastSaid(this.messages)?.id, calls]);
-    const shown = mark(pending);
-    await this.#read();
-    if (mark(this.pending) !== shown) throw new Failure(t("changed"), 410);
-  }
-
   async #read() {
-    this.#become(await threads.state(this.id));
+    this.#become(await threads.view(this.id));
   }
 
-  #become(state) {
-    const lastShown = this.messages.at(-1)?.id;
-    this.messages = state.values?.messages ?? [];
-    this.pending = pendingIn(state.interrupts);
-    this.isLoaded = true;
-    if (this.ending?.lost || this.messages.at(-1)?.id !== lastShown) this.ending = null;
-    // A failed step keeps its exception as Python prints it.
-    const error = state.tasks?.find((task) => task.error)?.error;
-    const failure = /^ModelError\((["'])(.*)\1\)$/s.exec(error)?.[2].replace(/\\(['\\])/g, "$1");
+  #become({ thread, messages, waiting, failure }) {
+    if (this.ending?.lost || messages.at(-1)?.id !== this.messages.at(-1)?.id) this.ending = null;
+    Object.assign(this, { thread, messages, waiting, isLoaded: true });
     if (failure) this.ending ??= { failure };
   }
 

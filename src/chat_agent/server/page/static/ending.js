@@ -1,6 +1,6 @@
 // What follows the last stored message: a reply being written, approvals, or what went wrong.
 
-import { approvals } from "./approval.js";
+import { approvals, questionCard } from "./approval.js";
 import { $, arrange, button, fill, h } from "./dom.js";
 import { fold } from "./entry.js";
 import { t } from "./language.js";
@@ -35,16 +35,17 @@ export class Ending {
       const key = JSON.stringify(data);
       return kept.set(key, before.get(key) ?? make()).get(key);
     };
-    const { isRunning, pending, ending } = now;
+    const { isRunning, waiting, ending } = now;
     const last = lastSaid(now.messages);
     const isAsked = now.messages.some((raw) => roleOf(raw) === "user");
     const isOwed = isAsked && !isAnswer(last);
-    const isWaiting = isRunning && isOwed && !pending.length;
+    const isReplying = isRunning && isOwed && !waiting;
     arrange($("ending"), [
-      (now.partial || isWaiting) && this.#drawReply(now.partial, isRunning),
+      (now.partial || isReplying) && this.#drawReply(now.partial, isRunning),
       ...now.warnings.map((text) => keep(text, () => h("p.notice", {}, text))),
-      pending.length > 0 && keep(pending, () => approvals(this.#conversation, pending)),
-      !isRunning && !pending.length && (isOwed || ending?.lost) &&
+      waiting?.calls.length > 0 && keep(waiting, () => approvals(this.#conversation, waiting)),
+      waiting?.question && keep(waiting.question, () => questionCard(waiting.question)),
+      !isRunning && !waiting && (isOwed || ending?.lost) &&
         keep({ ending }, () => this.#drawOutcome(ending ?? {})),
     ]);
     this.#kept = kept;

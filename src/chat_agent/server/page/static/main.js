@@ -106,7 +106,7 @@ function watched(id) {
   });
   conversation.addEventListener("start", () => {
     const { id, thread } = conversation;
-    noteThread(id, { ...thread, state_updated_at: new Date().toISOString() });
+    noteThread(id, { ...thread, active_at: new Date().toISOString() });
     if (conversation !== current) return;
     replaceAddress(id);
     markCurrent(id);
@@ -130,9 +130,9 @@ function drawFrame() {
 }
 
 /** Once, when the reply is whole. An error announces itself. */
-function announceEnd({ pending, ending, messages }) {
+function announceEnd({ waiting, ending, messages }) {
   const last = lastSaid(messages);
-  if (pending.length) announce(t("needsApproval"));
+  if (waiting) announce(waiting.question?.text ?? t("needsApproval"));
   else if (ending?.stopped) announce(t("stopped"));
   else if (!ending && last && isAnswer(last)) announce(textOf(last).slice(0, LONGEST_ANNOUNCED));
 }

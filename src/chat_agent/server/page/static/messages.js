@@ -10,24 +10,7 @@ export const roleOf = (raw) => ROLES[raw.role ?? raw.type] ?? "user";
 export const notesOf = (raw) => raw.response_metadata?.chat_agent ?? {};
 export const reasoningOf = (raw) => String(raw.additional_kwargs?.reasoning_content ?? "");
 export const isAnswer = (raw) => roleOf(raw) === "assistant" && !raw.tool_calls?.length;
-export const removal = (raw) => ({ type: "remove", id: raw.id, content: "" });
 export const lastSaid = (raws) => raws.findLast((raw) => roleOf(raw) !== "system");
-
-/** Asks for another answer. The server keeps this one until the new one exists. */
-export function again(raw) {
-  const chat_agent = { ...notesOf(raw), again: true };
-  return { ...raw, response_metadata: { ...raw.response_metadata, chat_agent } };
-}
-
-/** Those of a step that was cut short. The state shows them, but any new input drops them. */
-export function unsavedResults(raws) {
-  const at = raws.findLastIndex((raw) => roleOf(raw) !== "tool");
-  const results = raws.slice(at + 1);
-  return results.length < (raws[at]?.tool_calls?.length ?? 0) ? results : [];
-}
-
-/** A run's input as it should look meanwhile: an answer that is being replaced is hidden. */
-export const asShown = (raw) => (notesOf(raw).again ? removal(raw) : raw);
 
 function blocksOf({ content }) {
   return [content ?? []].flat()
@@ -48,19 +31,6 @@ export function imageOf(block) {
   const given = block.image_url?.url ?? block.image_url ?? block.url;
   const url = given ?? (data && `data:${type};base64,${data}`);
   return typeof url === "string" && url.startsWith("data:image/") ? url : null;
-}
-
-/** It notes `memory`, so that a private message stays private if it gets no reply. */
-export function userMessage(text, attachments, memory, id = newId()) {
-  const words = text.trim() ? [{ type: "text", text }] : [];
-  const content = attachments.length ? [...words, ...attachments] : text;
-  return { type: "human", id, content, response_metadata: { chat_agent: { memory } } };
-}
-
-// Not `crypto.randomUUID`: over plain HTTP, only localhost has it.
-function newId() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 /** The transcript after these changes, as the server's reducer would have it. */
@@ -85,10 +55,4 @@ export function entriesOf(raws) {
     for (const call of raw.tool_calls ?? []) callers.set(call.id, entries.at(-1));
   }
   return entries;
-}
-
-/** The calls that wait for approval. */
-export function pendingIn(interrupts) {
-  return (interrupts ?? []).flatMap(({ id, value }) =>
-    (value?.action_requests ?? []).map(({ name, args }) => ({ interrupt: id, name, args })));
 }

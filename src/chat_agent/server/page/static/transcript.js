@@ -71,9 +71,9 @@ export function draw() {
 }
 
 async function drawOnce(mine) {
-  const { messages, pending, ending, run, warnings } = mine.conversation;
+  const { messages, waiting, ending, run, warnings } = mine.conversation;
   const partial = run ? run.partial : ending?.partial;
-  const now = { messages, pending, ending, partial, isRunning: !!run, warnings: [...warnings] };
+  const now = { messages, waiting, ending, partial, isRunning: !!run, warnings: [...warnings] };
   const entries = entriesOf(messages);
   if (mine.end >= entries.length) mine.end = Infinity;
   const lowest = mine.isPinned && mine.end === Infinity ? entries.length - MOST_SHOWN : 0;
@@ -100,12 +100,12 @@ async function drawOnce(mine) {
   if (run && partial) await pause(Math.min(500, 60 + partial.text.length / 50));
 }
 
-function drawEntries(shown, last, { pending, isRunning }) {
+function drawEntries(shown, last, { waiting, isRunning }) {
   const before = view.drawn;
   view.drawn = new Map(shown.map((entry) => {
     let activity = "callUnanswered";
     if (entry === last && isRunning) activity = "callRunning";
-    if (entry === last && pending.length) activity = "callWaiting";
+    if (entry === last && waiting) activity = "callWaiting";
     const version = versionOf(entry, activity);
     let drawn = before.get(entry.raw.id);
     if (drawn?.version !== version) {

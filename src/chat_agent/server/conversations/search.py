@@ -5,9 +5,13 @@ import re
 from bisect import bisect_left
 from contextlib import suppress
 
-from chat_agent.client import AsyncChatClient, AsyncConversation, InvalidInput, Match, NotFound
+from chat_agent.client.messages import Raw, messages_of
+from chat_agent.client.types import Match
 from chat_agent.common.text import fold
-from chat_agent.server.hosts.dev import storage
+from chat_agent.messages.notes import parse_time
+from chat_agent.server.caller import Caller
+from chat_agent.server.conversations import threads
+from chat_agent.server.errors import Refused
 
 _AT_ONCE = 8
 _BEFORE, _AFTER = 30, 90
@@ -15,30 +19,38 @@ _WORD = 15
 _WORD_END, _WORD_START = re.compile(r"\w+\Z", re.ASCII), re.compile(rf"\w{{1,{_WORD}}}", re.ASCII)
 
 
-async def search_conversations(client: AsyncChatClient, text: str, limit: int) -> list[Match]:
+async def search_conversations(caller: Caller, text: str, limit: int) -> list[Match]:
     """Messages that hold every word of `text`, from the newest conversation on."""
-    words, conversations = fold(text).split(), await client.conversations()
+    words = fold(text).split()
+    listed = [t for t in await threads.conversations(caller) if not t["metadata"].get("importing")]
+    newest_first = sorted(map(threads.summary, listed), key=_last_active, reverse=True)
     matches: list[Match] = []
-    for start in range(0, len(conversations) if words else 0, _AT_ONCE):
-        batch = conversations[start : start + _AT_ONCE]
-        for found in await asyncio.gather(*(_matches(c, words) for c in batch)):
+    for start in range(0, len(newest_first) if words else 0, _AT_ONCE):
+        batch = newest_first[start : start + _AT_ONCE]
+        for found in await asyncio.gather(*(_matches(caller, t, words) for t in batch)):
             matches += found
         if len(matches) >= limit:
             break
     return matches[:limit]
 
 
-async def _matches(conversation: AsyncConversation, words: list[str]) -> list[Match]:
-    if await asyncio.to_thread(storage.rules_out, str(conversation.id), words):
+def _last_active(thread: Raw) -> float:
+    time = parse_time(thread["active_at"])
+    return time.timestamp() if time else 0
+
+
+async def _matches(caller: Caller, thread: Raw, words: list[str]) -> list[Match]:
+    thread_id = str(thread["thread_id"])
+    if not await asyncio.to_thread(caller.services.host.may_hold, thread_id, words):
         return []
     matches = []
     # One that is deleted meanwhile, or cannot be read, must not end the search.
-    with suppress(NotFound, InvalidInput):
-        for message in await conversation.history():
+    with suppress(Refused):
+        for message in messages_of((await threads.view(caller, thread)).messages):
             folded = fold(message.text)
             if all(word in folded for word in words):
                 snippet = _snippet(message.text, folded.find(words[0]))
-                place = (str(conversation.id), conversation.title, message.id)
+                place = (thread_id, thread["title"] or thread_id, message.id)
                 matches.append(Match(*place, message.role, snippet, message.time))
     return matches
 
@@ -47,7 +59,7 @@ def _snippet(text: str, folded_offset: int) -> str:
     # Folding changes lengths: "…" becomes three dots.
     at = bisect_left(range(len(text)), folded_offset, key=lambda end: len(fold(text[:end])))
     start, end = max(0, at - _BEFORE), at + _AFTER
-    # Not in the middle of a word, unless it is a long one.
+    # A snippet does not cut a word in two, unless the word is long.
     if begun := _WORD_END.search(text, max(0, start - _WORD), start):
         start = begun.start()
     if rest := _WORD_START.match(text, end):

@@ -1,0 +1,122 @@
+"""What sending, retrying, editing, deciding, answering and undoing do to a transcript.
+
+Each function looks at a `View` and returns what to give the graph. None of them does any I/O.
+"""
+
+from typing import Any
+from uuid import uuid4
+
+from chat_agent.client.messages import Raw, noted, role_of
+from chat_agent.common.text import storable
+from chat_agent.messages.content import parts_of
+from chat_agent.server.conversations.view import View, calls_in
+from chat_agent.server.errors import Refused
+from chat_agent.server.graph_shape import GraphShape
+from chat_agent.server.transcript import is_answer, removal
+
+_SYSTEM_ID = "system"
+
+
+def user_message(text: str, attachments: list[Any], memory: str, id: str | None = None) -> Raw:
+    """The user's message. It notes `memory`, so that it stays private even if no reply comes."""
+    text = storable(text)
+    if not text.strip() and not attachments:
+        raise Refused(400, "The message is empty; type something.")
+    content = [*parts_of(text), *storable(attachments)] if attachments else text
+    return noted({"type": "human", "content": content, "id": id or str(uuid4())}, memory=memory)
+
+
+def retry(view: View, shape: GraphShape) -> list[Raw]:
+    """The changes that have the last answer replaced, or a failed turn finished.
+
+    Tools' results stay, so that no tool runs twice. The old answer stays until a new one exists.
+    """
+    said = [raw for raw in view.messages if role_of(raw) != "system"]
+    if all(role_of(raw) != "user" for raw in said):
+        raise Refused(400, "There is nothing to retry.")
+    if not is_answer(said[-1]):
+        return []
+    if shape.is_agent_alone:
+        return [noted(said[-1], again=True)]  # See `Regenerate`.
+    # Another graph would take the old answer for part of the question, so it moves into a note.
+    answers: list[Raw] = []
+    while is_answer(said[-1]):
+        answers.insert(0, said.pop())
+    return [noted(said[-1], replaced=answers), *map(removal, answers)]
+
+
+def edit(view: View, message_id: str, text: str, memory: str) -> list[Raw]:
+    """The changes that reword one of the user's messages, and remove all that followed it."""
+    messages = view.messages
+    at = next((at for at, raw in enumerate(messages) if raw["id"] == message_id), None)
+    if at is None or role_of(messages[at]) != "user":
+        raise Refused(410, "That message is no longer in this conversation.", code="noSuchMessage")
+    content = messages[at]["content"]
+    blocks = content if isinstance(content, list) else []
+    attachments = [block for block in blocks if isinstance(block, dict) and "text" not in block]
+    return [*_removals(messages[at + 1 :]), user_message(text, attachments, memory, message_id)]
+
+
+def undo(view: View) -> list[Raw]:
+    """The changes that remove the last turn."""
+    messages = view.messages
+    turns = [at for at, raw in enumerate(messages) if role_of(raw) == "user"]
+    if not turns:
+        raise Refused(400, "There is nothing to undo.")
+    return _removals(messages[turns[-1] :])
+
+
+def instructions(view: View, text: str) -> list[Raw]:
+    """The changes that set the conversation's own instructions. Blank text removes them."""
+    if text.strip():
+        return [{"type": "system", "content": storable(text), "id": _SYSTEM_ID}]
+    return [removal(raw) for raw in view.messages if raw["id"] == _SYSTEM_ID]
+
+
+def decide(view: View, decisions: list[Any], seen: str | None) -> Raw:
+    """The values, by interrupt id, that resume the waiting calls with one decision each."""
+    if not view.approvals:
+        raise Refused(410, "No call is waiting for approval.", code="changed")
+    _check_seen(view, seen, "Other calls are waiting now than you last saw; look at them first.")
+    counts = {interrupt["id"]: len(calls_in(interrupt)) for interrupt in view.approvals}
+    if len(decisions) != (wanted := sum(counts.values())):
+        raise Refused(400, f"Give one decision for each call that is waiting: {wanted}.")
+    if not all(map(_is_decision, decisions)):
+        raise Refused(
+            400,
+            'A decision is a dict whose "type" is approve, reject, or edit with a dict of args.',
+        )
+    given = iter(storable(decisions))
+    return {id: {"decisions": [next(given) for _ in range(count)]} for id, count in counts.items()}
+
+
+def answer(view: View, value: Any, seen: str | None) -> Raw:
+    """The value, by interrupt id, that resumes the graph's waiting question."""
+    if not view.questions:
+        raise Refused(410, "No question is waiting for an answer.", code="changed")
+    _check_seen(view, seen, "Another question is waiting now than you last saw; look at it first.")
+    return {view.questions[0]["id"]: storable(value)}
+
+
+def check_last(view: View, last_seen: str | None) -> None:
+    """Refuse to act on a transcript that has changed since the client showed it."""
+    said = (raw["id"] for raw in reversed(view.messages) if role_of(raw) != "system")
+    if last_seen is not None and last_seen != next(said, None):
+        detail = "This conversation was changed elsewhere. Check it, then try again."
+        raise Refused(410, detail, code="changed")
+
+
+def _check_seen(view: View, seen: str | None, detail: str) -> None:
+    if seen is not None and seen != (view.waiting or {}).get("token"):
+        raise Refused(410, detail, code="changed")
+
+
+def _removals(messages: list[Raw]) -> list[Raw]:
+    return [removal(raw) for raw in messages if role_of(raw) != "system"]
+
+
+def _is_decision(decision: object) -> bool:
+    match decision:
+        case {"type": "approve" | "reject"} | {"type": "edit", "edited_action": {"args": dict()}}:
+            return True
+    return False

@@ -1,0 +1,105 @@
+"""The dev server, given SQLite in place of the pickle that it saves late and not always."""
+
+import asyncio
+import importlib
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, chdir
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chat_agent.server.hosts.dev.errors import errors_in_one_line
+from chat_agent.server.hosts.host import Host
+from chat_agent.server.sqlite.database import Database
+from chat_agent.server.sqlite.saver import Saver
+from chat_agent.server.sqlite.scan import lacks_a_word
+from chat_agent.server.sqlite.store import Store
+from chat_agent.settings import Settings
+
+if TYPE_CHECKING:
+    from chat_agent.server.hosts.dev.pending_input import PendingInput
+
+
+class DevHost(Host):
+    """`langgraph dev`, and `chat-agent serve`, which runs the same server."""
+
+    may_be_open = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        # Both stay None if the manifest does not name our checkpointer.
+        self._saver: Saver | None = None
+        self._pending_input: PendingInput | None = None
+        self._users_folder: Path | None = None
+
+    @cached_property
+    def database(self) -> Database:
+        """The data folder's database, opened on first use. This blocks."""
+        return Database(self.settings.data_dir)
+
+    def start_in_data_folder(self) -> None:
+        """Have the server leave its files in the data folder. It serves from the present one."""
+        self._users_folder = Path.cwd()
+        os.chdir(self.database.path.parent)
+
+    def prepare(self, check: Callable[[], None]) -> None:
+        """Fail now, in one line, over anything that would fail later in a traceback."""
+        from langgraph_api import config
+
+        from chat_agent.server.hosts.dev import workarounds
+
+        with errors_in_one_line():
+            workarounds.UPSTREAM.check()
+            check()
+            importlib.import_module("chat_agent.graph")
+            if config.USE_CUSTOM_CHECKPOINTER and "chat_agent" in str(config.CHECKPOINTER_CONFIG):
+                _ = self.database
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """Deliver what a killed server had accepted, and let tools find the user's files."""
+        from chat_agent.server.hosts.dev import pickles, workarounds
+
+        if self._pending_input:
+            await self._pending_input.deliver_all()
+        else:
+            workarounds.install_without_storage(self)
+        with ExitStack() as stack:
+            if self._users_folder:
+                pickles.pin_to_this_folder()
+                stack.enter_context(chdir(self._users_folder))
+            yield
+
+    @asynccontextmanager
+    async def embedded_checkpointer(self) -> AsyncIterator[Saver]:
+        """The server enters this after it has read its pickle, and before it starts any run."""
+        from chat_agent.server.hosts.dev import workarounds
+
+        saver = self._saver = await asyncio.to_thread(lambda: Saver(self.database))
+        self._pending_input = await workarounds.install(self, self.database, saver)
+        try:
+            yield saver
+        finally:
+            await asyncio.to_thread(self.database.finish_scrubbing)
+
+    @asynccontextmanager
+    async def embedded_store(self) -> AsyncIterator[Store]:
+        yield await asyncio.to_thread(lambda: Store(self.database))
+
+    def list_threads(self, owner: str) -> list[dict[str, Any]] | None:
+        """The dev server reads every thread for each page of a search, which is quadratic."""
+        from chat_agent.server.hosts.dev.thread_list import owned_by
+
+        # A developer's own auth may hide more than other users' threads, so it must be asked.
+        return owned_by(owner) if self.manifest_auth() is None or self.has_our_auth() else None
+
+    def may_hold(self, thread_id: str, words: Sequence[str]) -> bool:
+        return self._saver is None or not lacks_a_word(self.database, thread_id, words)
+
+    async def deliver_input(self, thread_id: str) -> None:
+        if self._pending_input:
+            await self._pending_input.deliver_if_idle(thread_id)
+
+    def _own_checkpointer(self) -> Saver | None:
+        return self._saver

@@ -1,0 +1,128 @@
+"""Routes about the user: who they are, their facts, and erasing them."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from chat_agent.client.connection import API_VERSION
+from chat_agent.memory.user.facts import FactError, Facts
+from chat_agent.server.caller import Caller
+from chat_agent.server.conversations import threads
+from chat_agent.server.errors import Refused
+from chat_agent.server.routes.base import Who, new_router
+
+router = new_router()
+
+
+class _Mark(BaseModel):
+    terms: list[int]
+    message: str | None = None
+
+
+class _Forgotten(BaseModel):
+    time: str
+    marks: list[_Mark]
+
+
+class _Fact(BaseModel):
+    text: str
+    topic: str | None = None
+
+
+class _ArchivedFact(_Fact):
+    time: str | None = None
+    thread: str | None = None
+    marks: list[_Mark] = []
+
+
+@router.get("/me")
+async def me(who: Who) -> Any:
+    """Who the server takes the caller for, and what a client must know about the server."""
+    settings, download = who.services.settings, who.services.models.download
+    return {
+        "api": API_VERSION,
+        "user": who.user,
+        "has_keys": who.is_signed_in,
+        "memory": settings.memory,
+        "max_request_mb": settings.max_request_mb,
+        "download": download if download.total else None,
+        # Only a client of version 0.1, which uses the standard routes itself, reads these two.
+        "selects": who.services.host.selects_fields,
+        "lists": False,
+    }
+
+
+@router.delete("/me")
+async def erase(who: Who) -> Any:
+    """Delete all that is stored of the user, with any graph."""
+    memory = await who.memory()
+    owned = {str(thread["thread_id"]) for thread in await threads.owned(who)}
+    thread_ids = owned | await asyncio.to_thread(memory.thread_ids)
+    for thread_id in thread_ids:
+        try:
+            await threads.delete(who, thread_id)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+    await asyncio.to_thread(memory.erase)
+    # Only our own rules are known to show a user nothing but their own crons and store items.
+    if who.services.authenticator.mode == "keys":
+        await _erase_crons_and_items(who)
+    return {"conversations": len(thread_ids)}
+
+
+async def _erase_crons_and_items(who: Caller) -> None:
+    while crons := await who.api.json("POST", "/runs/crons/search", {"limit": 100}):
+        for cron in crons:
+            await who.api.json("DELETE", f"/runs/crons/{cron['cron_id']}")
+    everything = {"namespace_prefix": [], "limit": 100}
+    while items := (await who.api.json("POST", "/store/items/search", everything))["items"]:
+        for item in items:
+            place = {"namespace": item["namespace"], "key": item["key"]}
+            await who.api.json("DELETE", "/store/items", place)
+
+
+@router.get("/facts")
+async def list_facts(who: Who) -> Any:
+    """The user's facts, and the marks of those that were forgotten."""
+    facts = await asyncio.to_thread(Facts, await who.memory())
+    return {"known": facts.known, "forgotten": facts.forgotten}
+
+
+@router.put("/facts")
+async def remember(who: Who, fact: _Fact) -> Any:
+    """Add a fact, or replace the one with its topic."""
+    return await _change(who, lambda facts: facts.remember(**fact.model_dump()))
+
+
+@router.delete("/facts")
+async def forget(who: Who, topic: str) -> None:
+    """Forget the fact with this topic."""
+    await _change(who, lambda facts: facts.forget(topic))
+
+
+@router.put("/facts/archived")
+async def merge(who: Who, fact: _ArchivedFact) -> None:
+    """Import a fact from an archive."""
+    await _change(who, lambda facts: facts.merge(**fact.model_dump()))
+
+
+@router.put("/facts/forgotten")
+async def keep_forgotten(who: Who, forgotten: _Forgotten) -> None:
+    """Import the marks of a forgotten fact from an archive."""
+    await _change(who, lambda facts: facts.keep_forgotten(forgotten.model_dump()))
+
+
+async def _change(who: Caller, action: Callable[[Facts], Any]) -> Any:
+    memory = await who.memory()
+
+    def change() -> Any:
+        with Facts.changing(memory) as facts:
+            return action(facts)
+
+    try:
+        return await asyncio.to_thread(change)
+    except FactError as error:
+        raise Refused(400, str(error)) from None

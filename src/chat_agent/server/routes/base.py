@@ -1,0 +1,57 @@
+"""What all of our routes share: their prefix, their caller, and the form of their errors."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+
+from chat_agent.client.messages import Raw
+from chat_agent.server.caller import Caller, caller_of
+from chat_agent.server.conversations import threads
+from chat_agent.server.errors import Refused
+
+
+class _Route(APIRoute):
+    """Answers errors here, since handlers on the app would also change the host's own routes."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_errors(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except Refused as refusal:
+                return refusal.response()
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                field = ".".join(map(str, first["loc"][1:])) or "The body"
+                return Refused(422, f"{field} is not valid: {first['msg'].lower()}.").response()
+
+        return handle_errors
+
+
+def new_router() -> APIRouter:
+    """A router for routes under /chat/api."""
+    return APIRouter(prefix="/chat/api", include_in_schema=False, route_class=_Route)
+
+
+def json_response(value: Any) -> Response:
+    """JSON without FastAPI's own encoder, which is slow on a long transcript or list."""
+    return Response(orjson.dumps(value, default=str), media_type="application/json")
+
+
+async def _caller(request: Request) -> Caller:
+    return await caller_of(request, request.app.state.chat_agent)
+
+
+Who = Annotated[Caller, Depends(_caller)]
+
+
+async def _own_thread(who: Who, thread_id: str) -> Raw:
+    return await threads.get(who, thread_id)
+
+
+OwnThread = Annotated[Raw, Depends(_own_thread)]

@@ -1,0 +1,134 @@
+"""Routes that find, read, rename, change and delete conversations, with no model call."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import Body, Response
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel
+
+from chat_agent.client.transfer import archive
+from chat_agent.common.users import OWNER
+from chat_agent.memory.user.store import forget_thread
+from chat_agent.server.access.runs import problem_with_message
+from chat_agent.server.conversations import names, threads, turns
+from chat_agent.server.conversations.search import search_conversations
+from chat_agent.server.conversations.why import explain
+from chat_agent.server.errors import Refused
+from chat_agent.server.routes.account import list_facts
+from chat_agent.server.routes.base import OwnThread, Who, json_response, new_router
+
+router = new_router()
+_Metadata = Annotated[dict[str, Any], Body(embed=True)]
+_Text = Annotated[str, Body(embed=True)]
+
+
+class Which(BaseModel):
+    """Names a conversation. It is a body, since a server's log would show a query."""
+
+    id: str | None = None
+    name: str | None = None
+
+
+@router.get("/threads")
+async def list_threads(who: Who) -> Response:
+    """The user's conversations, oldest first, without their messages."""
+    return json_response([threads.summary(thread) for thread in await threads.conversations(who)])
+
+
+@router.post("/threads")
+async def create(who: Who, metadata: _Metadata) -> Response:
+    """Make an empty conversation for an import."""
+    return json_response(threads.summary(await threads.create(who, metadata)))
+
+
+@router.post("/find")
+async def find(who: Who, which: Which, create: bool = False) -> Response:
+    """The conversation with this id or name, or null. With `create`, a missing one is made."""
+    if create:
+        thread, _ = await names.find_or_create(who, which.id, which.name, title="")
+        return json_response(threads.summary(thread))
+    found = await names.find(who, which.id, which.name)
+    return json_response(found and threads.summary(found))
+
+
+@router.get("/search")
+async def search(who: Who, text: str, limit: int = 50) -> Any:
+    """Messages that hold every word of the text."""
+    return await search_conversations(who, text, limit)
+
+
+@router.get("/threads/{thread_id}")
+async def get(thread: OwnThread) -> Response:
+    """A conversation, without its messages."""
+    return json_response(threads.summary(thread))
+
+
+@router.patch("/threads/{thread_id}")
+async def update(who: Who, thread: OwnThread, metadata: _Metadata) -> Response:
+    """Change an imported conversation's metadata. A name that is taken gets a number."""
+    changed = {**thread, "metadata": thread["metadata"] | metadata}
+    metadata |= await names.missing_metadata(who, changed, is_new=False) | {OWNER: who.user}
+    return json_response(
+        threads.summary(await threads.update(who, thread["thread_id"], **metadata))
+    )
+
+
+@router.delete("/threads/{thread_id}")
+async def delete(who: Who, thread: OwnThread) -> None:
+    """Delete a conversation, and what was learned in it."""
+    thread_id = str(thread["thread_id"])
+    await threads.delete(who, thread_id)
+    # Our `auth` has already done this, but the manifest may name another.
+    await asyncio.to_thread(forget_thread, await who.services.host.store(), thread_id, who.user)
+
+
+@router.get("/threads/{thread_id}/view")
+async def view(who: Who, thread: OwnThread) -> Response:
+    """A conversation with its messages, what it waits for, and why its last reply failed."""
+    now = await threads.view(who, thread)
+    parts = {"messages": now.messages, "waiting": now.waiting, "failure": now.failure}
+    return json_response({"thread": threads.summary(thread), **parts})
+
+
+@router.put("/threads/{thread_id}/name")
+async def rename(who: Who, thread: OwnThread, name: _Text) -> Response:
+    """Name a conversation."""
+    return json_response(threads.summary(await names.rename(who, thread, name)))
+
+
+@router.post("/threads/{thread_id}/undo")
+async def undo(who: Who, thread: OwnThread) -> None:
+    """Remove the last turn."""
+    now = await threads.view(who, thread)
+    await threads.write(who, thread, turns.undo(now), now)
+
+
+@router.put("/threads/{thread_id}/instructions")
+async def set_instructions(who: Who, thread: OwnThread, text: _Text) -> None:
+    """Set or remove the conversation's own instructions."""
+    now = await threads.view(who, thread)
+    await threads.write(who, thread, turns.instructions(now, text), now)
+
+
+@router.post("/threads/{thread_id}/messages")
+async def append(who: Who, thread: OwnThread, messages: list[dict[str, Any]]) -> None:
+    """Add imported messages to the end of a conversation."""
+    for number, message in enumerate(messages, 1):
+        if problem := problem_with_message(message):
+            raise Refused(422, f"Message {number} is not valid: {problem}")
+    await threads.write(who, thread, messages)
+
+
+@router.get("/threads/{thread_id}/why")
+async def why(who: Who, thread: OwnThread, message: str | None = None) -> Any:
+    """What the model was given for a reply."""
+    return await explain(who, thread, message)
+
+
+@router.get("/threads/{thread_id}/export")
+async def export(who: Who, thread: OwnThread, markdown: bool = False) -> PlainTextResponse:
+    """One conversation as an archive, or as Markdown."""
+    conversation = (threads.summary(thread), (await threads.view(who, thread)).messages)
+    made = archive.archive_of([conversation], await list_facts(who), all_facts=False)
+    return PlainTextResponse(archive.as_markdown(made) if markdown else archive.as_json(made))

@@ -1,0 +1,18 @@
+"""What the routes and the access rules are given, so that none of them reads a global."""
+
+from dataclasses import dataclass
+
+from chat_agent.models.choice import Models
+from chat_agent.server.access.authenticator import Authenticator
+from chat_agent.server.hosts.host import Host
+from chat_agent.settings import Settings
+
+
+@dataclass(frozen=True)
+class Services:
+    """The parts of one server that can vary."""
+
+    settings: Settings
+    host: Host
+    models: Models
+    authenticator: Authenticator
