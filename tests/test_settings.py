@@ -1,9 +1,11 @@
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from chat_agent.cli.main import cli
 from chat_agent.models.endpoint import configured
-from chat_agent.settings import Settings, SettingsError
+from chat_agent.settings import Settings, SettingsError, ignored_env_lines
 
 CLEAN = (
     "OPENAI_API_KEY=sk-abc123\nOPENAI_BASE_URL=http://localhost:8000/v1\nCHAT_AGENT_MODEL=通义\n"
@@ -86,3 +88,39 @@ def test_a_key_goes_only_to_the_endpoint_that_it_is_for():
     assert (
         configured(load("OPENAI_API_KEY=k\nOPENAI_API_BASE=http://localhost:1")).host == "localhost"
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('$env:CHAT_AGENT_MODEL="sk-secret"', "PowerShell"),
+        ('$Env:OPENAI_API_KEY = "sk-secret"', "PowerShell"),
+        ("CHAT_AGENT_MODLE=sk-secret", "CHAT_AGENT_MODLE; did you mean CHAT_AGENT_MODEL?"),
+        ("chat_agent_model=sk-secret", "did you mean CHAT_AGENT_MODEL?"),
+        ("CHATAGENT_COLOUR=sk-secret", "no setting CHATAGENT_COLOUR."),
+        ("OPENAI_APIKEY=sk-secret", "did you mean OPENAI_API_KEY?"),
+        ("CHAT_AGENT_API_KEYsk-secret==", "no setting of that name"),
+        ("\u200bCHAT_AGENT_MODEL=sk-secret", "hidden character"),
+        ("CHAT_AGENT_GRAPH=sk-secret\nCHAT_AGENT_GRAPH=", "line 4 sets CHAT_AGENT_GRAPH again"),
+    ],
+)
+def test_an_ignored_line_is_named_without_its_value(line, cause):
+    assert load("") == load(f"TAVILY_API_KEY=for-a-tool\n\n{line}\n")
+    (sentence,) = ignored_env_lines()
+    assert sentence.startswith(".env, line 3 is ignored")
+    assert cause in sentence
+    assert "secret" not in sentence
+
+
+def test_a_command_names_the_ignored_line():
+    load('$env:CHAT_AGENT_MODEL="x"')
+    done = CliRunner().invoke(cli, ["new", "project"])
+    assert done.exit_code == 0
+    assert ".env, line 1 is ignored" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "written", [r'"C:\new\tools.py"', r'"C:\\new\\tools.py"', r"C:\new\tools.py"]
+)
+def test_a_windows_path_keeps_its_backslashes(written):
+    assert load(f"CHAT_AGENT_TOOLS={written}").tools == (r"C:\new\tools.py",)

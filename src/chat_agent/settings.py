@@ -1,6 +1,5 @@
 """Every setting, and the only code that reads the environment or `.env`."""
 
-import io
 import ipaddress
 import os
 import re
@@ -10,7 +9,6 @@ from urllib.parse import urlsplit
 
 import platformdirs
 from dotenv import dotenv_values
-from dotenv.parser import parse_stream
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -20,6 +18,8 @@ from pydantic import (
     SecretStr,
     ValidationError,
 )
+
+from chat_agent.common import env_file
 
 __all__ = ["Settings", "SettingsError"]
 
@@ -212,18 +212,16 @@ def is_dev_server() -> bool:
 
 def read_env_file() -> dict[str, str]:
     """The variables in `.env`. A line that cannot be read is an error, never skipped."""
-    if not ENV_FILE.is_file():
-        return {}
     try:
-        text = ENV_FILE.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise SettingsError(".env is not UTF-8 text; save it again as UTF-8.") from None
-    values = {}
-    for binding in parse_stream(io.StringIO(text)):
-        source = binding.original.string
-        if binding.error or (binding.key and binding.value is None) or "\0" in source:
-            line = binding.original.line + source[: -len(source.lstrip())].count("\n")
-            raise SettingsError(f".env, line {line}: write it as NAME=value, in UTF-8.")
-        if binding.key:
-            values[binding.key] = binding.value or ""
-    return values
+        return env_file.read_variables(ENV_FILE)
+    except env_file.EnvFileError as error:
+        raise SettingsError(str(error)) from None
+
+
+def ignored_env_lines() -> list[str]:
+    """A sentence for each line of `.env` that was meant as a setting but has no effect."""
+    known = [_variable(name) for name in Settings.model_fields]
+    try:
+        return list(env_file.ignored_lines(ENV_FILE, known, "CHAT_AGENT_"))
+    except env_file.EnvFileError:
+        return []  # Loading the settings reports this.

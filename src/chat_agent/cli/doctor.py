@@ -17,7 +17,14 @@ from chat_agent.models.endpoint import configured
 from chat_agent.models.errors import ModelError
 from chat_agent.models.local.weights import locate
 from chat_agent.server.sqlite.database import FILENAME, StorageError, check_format
-from chat_agent.settings import Settings, SettingsError, export_env_file, is_loopback, variables
+from chat_agent.settings import (
+    Settings,
+    SettingsError,
+    export_env_file,
+    ignored_env_lines,
+    is_loopback,
+    variables,
+)
 
 
 def check_all() -> None:
@@ -45,6 +52,8 @@ def _report(name: str, check: Callable[[], str]) -> bool:
 
 def _settings() -> str:
     Settings.load()
+    if ignored := ignored_env_lines():
+        raise SettingsError(" ".join(ignored))
     known = [str(field.alias) for field in Settings.model_fields.values()]
     for name in variables().keys() - known:
         if near := difflib.get_close_matches(name.upper(), known, 1, cutoff=0.92):

@@ -60,6 +60,10 @@ _context = _shared("--context", type=_JsonObject(), help="That graph's own runti
 @click.pass_context
 def cli(context: click.Context) -> None:
     """A chat agent that never forgets. Alone, it goes on with your latest conversation."""
+    from chat_agent.settings import ignored_env_lines
+
+    for sentence in ignored_env_lines():
+        click.echo(f"chat-agent: {sentence}", err=True)
     if context.invoked_subcommand is None:
         from chat_agent.cli.chat import chat
 
@@ -178,7 +182,7 @@ def export(name: str | None, form: str | None, output: Path | None) -> None:
 @_user
 @_memory
 def import_(file: Path) -> None:
-    """Import an export, a list of messages, JSON Lines, or ChatGPT's conversations.json."""
+    """Import our archive, ChatGPT's or Claude's export (zip or folder), or JSON messages."""
     from chat_agent.cli import transfer
 
     transfer.import_file(file)

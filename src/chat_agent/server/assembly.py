@@ -11,12 +11,16 @@ from chat_agent.models.choice import Models
 from chat_agent.server.access.manifest_auth import ManifestAuthenticator
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.services import Services
-from chat_agent.settings import Settings, export_env_file, is_dev_server
+from chat_agent.settings import Settings, export_env_file, ignored_env_lines, is_dev_server
 
 
 @cache
 def this_server() -> Services:
     """The services of the server that this process runs."""
+    # Under `chat-agent serve`, the command has already said this.
+    if "chat_agent.cli.serving" not in sys.modules:
+        for sentence in ignored_env_lines():
+            print(f"Warning: {sentence}", file=sys.stderr)
     if "aegra_api" in sys.modules:
         from chat_agent.server.hosts.aegra import AegraHost
 
