@@ -39,6 +39,7 @@ class Notes(TypedDict, total=False):
     replaced: list[Any]  # The answers to this message that a retry took away, as JSON.
     cut: bool  # The reply ended before the model had finished.
     notice: bool  # The agent wrote this reply, not the model.
+    warnings: list[str]  # One sentence for each thing that did not reach the model or the store.
 
 
 _KINDS = {name: get_origin(kind) or kind for name, kind in get_type_hints(Notes).items()}
@@ -60,6 +61,8 @@ def checked_notes(notes: object) -> Notes:
         kept.pop("summary", None)
     if not all(type(tokens) is int for tokens in kept.get("tokens", {}).values()):
         del kept["tokens"]
+    if not all(type(sentence) is str for sentence in kept.get("warnings", [])):
+        del kept["warnings"]
     return cast(Notes, kept)
 
 
