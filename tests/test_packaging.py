@@ -91,3 +91,10 @@ def test_a_new_project_passes_its_test_chats_and_survives_a_kill(installed, uv, 
         assert [found["thread_id"] for found in server.sdk().threads.search()] == [thread]
         assert send("Thanks")[:-2] == before
         assert "out for delivery" in model.last_prompt
+
+    # With no server running, the project's own terminal starts one on the project's graph.
+    command = project / ".venv/bin/chat-agent"
+    asked = run_command("ask", "-c", thread, "Still?", env=server.env, cwd=project, program=command)
+    assert asked.stdout == "You said: Still?\n", asked.stderr
+    assert "out for delivery" in model.last_prompt
+    assert "shop's customers" in model.last_prompt
