@@ -137,12 +137,14 @@ async def stop(caller: Caller, thread: Raw, run_id: str | None) -> None:
     # The newest goes first, or it would begin when the one before it stops.
     for run in reversed(await _active(caller, thread)):
         if run_id in (None, run["run_id"]):
-            # It may have just ended by itself.
-            with suppress(Refused):
-                await caller.api.json(
-                    "POST", f"{path}/{run['run_id']}/cancel", wait="true", action="interrupt"
-                )
+            try:
+                cancel = f"{path}/{run['run_id']}/cancel"
+                await caller.api.json("POST", cancel, wait=1, action="interrupt")
                 stopped.insert(0, run)
+            except Refused as refusal:
+                # A run that has just ended by itself answers 404.
+                if refusal.status != 404:
+                    raise
     if not stopped:
         return
     await caller.services.host.deliver_input(str(thread["thread_id"]))
