@@ -29,9 +29,9 @@ def test_the_terminals_conversations_are_listed_newest_first(visit, stored, clie
 
 
 def test_rename_export_and_delete(visit, stored, client):
-    tab.expects_failed_requests = True
     stored("a", "b", name="taken")
     tab = visit(stored("Hello", "Hi there", title="Greeting"))
+    tab.expects_failed_requests = True
 
     tab.choose("Rename")
     tab.page.keyboard.type("taken\n")
@@ -57,8 +57,8 @@ def test_rename_export_and_delete(visit, stored, client):
 
 
 def test_a_link_to_what_is_gone_says_so(visit, stored):
-    tab.expects_failed_requests = True
     tab = visit(str(uuid4()))
+    tab.expects_failed_requests = True
     expect(tab.alert).to_contain_text("no such conversation")
     expect(tab.title).to_have_text("New conversation")
 

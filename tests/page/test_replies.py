@@ -174,8 +174,8 @@ def test_regenerate_replaces_the_last_answer_and_edit_all_that_follows(visit, st
 
 
 def test_regenerate_leaves_an_answer_that_the_page_has_not_shown(visit, stored, client):
-    tab.expects_failed_requests = True
     tab = visit(thread := stored("One", "1"))
+    tab.expects_failed_requests = True
     expect(tab.replies).to_have_count(1)
     client.conversation(id=thread).send("Two")
 
