@@ -1,6 +1,19 @@
 """Python's garbage collector, set for a process that serves long threads."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Wrap the imports of a start-up. What they make stays, so collecting only takes time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def tune_collector() -> None:

@@ -12,10 +12,8 @@ import time
 
 from chat_agent.launcher.leases import Leases
 from chat_agent.launcher.manifest import OUR_MANIFEST, Manifest, manifest_to_serve
-from chat_agent.server.assembly import this_server
+from chat_agent.server.gc_tuning import collector_paused
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
-from chat_agent.server.hosts.dev.host import DevHost
-from chat_agent.server.sqlite.adopt import adopt
 from chat_agent.settings import ClientSettings, enter_dev_server
 
 _JOBS = 100
@@ -26,9 +24,13 @@ _PASSED_ON = ("graphs", "auth", "http", "checkpointer", "store", "webhooks", "ui
 
 def run(address: str, port: int, manifest: Manifest, *, adopter: str | None = None) -> None:
     """Serve until interrupted. `adopter` is first given what was said before there were keys."""
-    from langgraph_api.cli import run_server
+    with errors_in_one_line(), collector_paused():
+        from langgraph_api.cli import run_server
 
-    with errors_in_one_line():
+        from chat_agent.server.assembly import this_server
+        from chat_agent.server.hosts.dev.host import DevHost
+        from chat_agent.server.sqlite.adopt import adopt
+
         enter_dev_server(manifest.get("env"))
         host = this_server().host
         assert isinstance(host, DevHost)
