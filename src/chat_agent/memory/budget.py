@@ -32,6 +32,7 @@ class RecentTurns:
     start: int
     messages: list[AnyMessage]
     whole: frozenset[int]  # The positions of the messages that were not clipped.
+    clipped: dict[int, AnyMessage]  # What is sent of the other messages, by position.
 
     def holds_all(self, entries: Sequence[Entry]) -> bool:
         """Whether every message of the transcript is here, unclipped."""
@@ -106,7 +107,7 @@ def _cap_to_fit(entries: Sequence[Entry], room: int) -> int:
 def _clipped_turns(
     entries: Sequence[Entry], start: int, current: int, past_cap: int, current_cap: int
 ) -> RecentTurns:
-    messages, whole = [], set()
+    messages, whole, clipped = [], set(), {}
     for entry in entries[start:]:
         message, cap = entry.message, current_cap if entry.position >= current else past_cap
         if entry.tokens <= cap:
@@ -119,5 +120,7 @@ def _clipped_turns(
             # An old search result is hidden, as what it quoted may have been edited or removed.
             messages.append(message.model_copy(update={"content": "(search again to see this)"}))
         elif entry.role != "system":
-            messages.append(message if entry.tokens <= cap else clip_message(message, cap))
-    return RecentTurns(start, messages, frozenset(whole))
+            if entry.tokens > cap:
+                message = clipped[entry.position] = clip_message(message, cap)
+            messages.append(message)
+    return RecentTurns(start, messages, frozenset(whole), clipped)

@@ -7,7 +7,9 @@ from cachetools import TTLCache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage
 
+from chat_agent.context import current_thread
 from chat_agent.messages.notes import read_notes
+from chat_agent.models.errors import Fault
 
 _SMALLEST_BUDGET = 600
 _REPLIES_TO_WEIGH = 40
@@ -19,7 +21,8 @@ class Limits:
     def __init__(self, context_tokens: int) -> None:
         self._context_tokens = context_tokens
         # A learned budget expires, in case the overflow had another cause or the window has grown.
-        self._learned: TTLCache[str, int] = TTLCache(100, ttl=3600)
+        # The key is the model's name and a thread, or None for all threads.
+        self._learned: TTLCache[tuple[str, str | None], int] = TTLCache(10_000, ttl=3600)
 
     def budget(self, model: BaseChatModel, messages: Sequence[AnyMessage]) -> int:
         """Return the most tokens that a prompt may hold, by our own count."""
@@ -27,11 +30,19 @@ class Limits:
         if window := (model.profile or {}).get("max_input_tokens"):
             limit = min(limit, _beside_reply(window))
         budget = int(limit / _undercount(messages))
-        return min(budget, self._learned.get(_name(model), budget))
+        threads = (None, current_thread())
+        return min(budget, *(self._learned.get((_name(model), t), budget) for t in threads))
 
-    def learn(self, model: BaseChatModel, budget: int) -> None:
-        """Remember a smaller budget. Call this only once the model has accepted such a prompt."""
-        self._learned[_name(model)] = budget
+    def learn(self, model: BaseChatModel, budget: int, fault: Fault) -> None:
+        """Remember a smaller budget. Call this only once the model has accepted such a prompt.
+
+        A window that the provider named holds for everyone. A size that was found by trying may be
+        due to this thread's text, so it holds for this thread. An outage teaches nothing.
+        """
+        if fault.window:
+            self._learned[_name(model), None] = _beside_reply(fault.window)
+        if fault.kind != "server" and (thread := current_thread()):
+            self._learned[_name(model), thread] = budget
 
 
 def after_overflow(sent: int, window: int | None) -> int | None:
@@ -39,6 +50,12 @@ def after_overflow(sent: int, window: int | None) -> int | None:
     told = _beside_reply(window) if window else sent
     smaller = told if told < sent * 0.9 else sent * 3 // 5
     return smaller if smaller >= _SMALLEST_BUDGET else None
+
+
+def after_refusal(sent: int, tool_tokens: int) -> int | None:
+    """Return the next budget that tests whether length is the cause of an unexplained refusal."""
+    smaller = max(sent // 2, _SMALLEST_BUDGET, tool_tokens * 3 // 2 + 2)
+    return smaller if smaller < sent * 0.8 else None
 
 
 def _beside_reply(window: int) -> int:

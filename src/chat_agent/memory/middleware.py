@@ -12,10 +12,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 
 from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, blocking
-from chat_agent.common.text import storable
+from chat_agent.common.text import one_line
 from chat_agent.context import current_thread, current_user, option
 from chat_agent.memory import moderation, summary
-from chat_agent.memory.limits import Limits, after_overflow
+from chat_agent.memory.limits import Limits, after_overflow, after_refusal
 from chat_agent.memory.prompt import Parts, compose
 from chat_agent.memory.recall.index import PassageSource
 from chat_agent.memory.recall.references import fetch_references
@@ -26,12 +26,17 @@ from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.messages.content import parts_of, text_of
 from chat_agent.messages.notes import Notes, Summary, now, with_notes
 from chat_agent.messages.repair import is_withheld, role_of
-from chat_agent.models.errors import classify
+from chat_agent.messages.warnings import add_warnings
+from chat_agent.models.errors import ModelError, classify
+from chat_agent.models.guessing import Stage, at_stage
 
 logger = logging.getLogger(__name__)
 
 _SUMMARY_SECONDS = 90
 _UNSEEN: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "summary"}
+_NOT_READ = "Your facts and other conversations could not be read, so the model did not see them"
+_NOT_SHARED = "Your other conversations cannot recall this turn yet"
+_NOT_WITHDRAWN = "Your other conversations may still recall any message removed from this one"
 
 
 class MemoryMiddleware(StepMiddleware):
@@ -77,8 +82,10 @@ class MemoryMiddleware(StepMiddleware):
         # The store is kept up to date whatever this run's `memory` is: earlier turns may be shared.
         store, thread = request.runtime.store, current_thread()
         own = UserMemoryStore.of(store, current_user(request.runtime)) if store and thread else None
+        warnings: list[str] = []
         if own and role_of(request.state["messages"][-1]) == "user":
-            yield blocking(self._sources.withdraw, messages, own, thread)
+            withdraw = blocking(self._sources.withdraw, messages, own, thread)
+            warnings += yield from _using_store(withdraw, _NOT_WITHDRAWN)
         user_memory = self._user_memory(request.runtime)
         if user_memory is None:
             tools = [t for t in request.tools if getattr(t, "name", None) not in FACT_TOOLS]
@@ -99,11 +106,15 @@ class MemoryMiddleware(StepMiddleware):
         at = next((at for at, m in enumerate(response.result) if m.type == "ai"), None)
         if at is None:
             return response
+        warnings += notes.pop("warnings", [])
         reply = response.result[at] = with_notes(response.result[at], notes)
         # A turn is shared only once it ends, because until then it may be rolled back.
         if own and (response.structured_response is not None or _ends_turn(reply, request.tools)):
-            yield blocking(self._sources.share, [*messages, reply], own, thread)
-        return response
+            share = blocking(self._sources.share, [*messages, reply], own, thread)
+            failed = yield from _using_store(share, _NOT_SHARED)
+            # A private turn was not going to be shared, so its user has lost nothing.
+            warnings += failed if user_memory else []
+        return add_warnings(response, warnings)
 
     def _references(self, request: ModelRequest[Any]) -> list[PassageSource]:
         """Ask the developer's `recall_sources` about the user's latest message."""
@@ -142,32 +153,60 @@ class MemoryMiddleware(StepMiddleware):
         user_memory: UserMemoryStore | None = None,
         references: Sequence[PassageSource] = (),
     ) -> Steps[tuple[Any, Notes]]:
-        """Ask the model, with smaller prompts for as long as it says that they do not fit."""
+        """Ask the model, with smaller prompts for as long as their length may be why it refuses."""
         system = request.system_message.text if request.system_message else ""
-        inputs = (request.messages, system, self._count(request.tools), user_memory, references)
-        budget = first_budget = self._limits.budget(request.model, request.messages)
-        written = None
+        tool_tokens = self._count(request.tools)
+        inputs = (request.messages, system, tool_tokens, user_memory, references)
+        budget = full_budget = self._limits.budget(request.model, request.messages)
+        stage: Stage = "first"
+        written = shrunk_by = None
         while True:
-            parts, summary_is_due = yield blocking(self._sources.parts, *inputs, budget)
-            if summary_is_due and written is None:
+            parts, summary_is_due = yield blocking(self._parts, *inputs, budget)
+            if summary_is_due and written is None and stage == "first":
                 written = yield from self._summarise(request, parts)
             parts.summary = written or parts.summary
             prompt, notes = compose(parts)
+            sent = sum(notes["tokens"].values())
+            shorter = after_refusal(sent, tool_tokens)
+            attempt = at_stage(request, "only" if stage == "first" and not shorter else stage)
             try:
-                response = yield proceed(_with_prompt(request, prompt))
+                response = yield proceed(_with_prompt(attempt, prompt))
             except Exception as error:
-                fault = classify(error)
-                if fault is None or fault.action != "shrink":
+                if (fault := classify(error)) is None:
                     raise
-                if not (smaller := after_overflow(sum(notes["tokens"].values()), fault.window)):
+                if fault.action == "shrink" and (smaller := after_overflow(sent, fault.window)):
+                    budget = full_budget = smaller
+                    shrunk_by = fault
+                elif fault.unexplained and shorter and stage != "last":
+                    budget, stage, shrunk_by = shorter, "shorter", fault
+                elif fault.unexplained and stage == "shorter":
+                    budget, stage, shrunk_by = full_budget, "last", None
+                else:
                     raise
-                budget = smaller
                 continue
-            if budget < first_budget:
-                self._limits.learn(request.model, budget)
+            if shrunk_by:
+                self._limits.learn(request.model, budget, shrunk_by)
             if written:
                 notes["summary"] = written
             return response, notes
+
+    def _parts(
+        self,
+        messages: Sequence[AnyMessage],
+        system: str,
+        tool_tokens: int,
+        user_memory: UserMemoryStore | None,
+        *rest: Any,
+    ) -> tuple[Parts, bool]:
+        """Gather the prompt's parts, from this thread alone if the store cannot be read."""
+        try:
+            return self._sources.parts(messages, system, tool_tokens, user_memory, *rest)
+        except Exception as error:
+            if user_memory is None or isinstance(error, ModelError):
+                raise
+            parts, summary_is_due = self._sources.parts(messages, system, tool_tokens, None, *rest)
+            parts.warnings.append(_store_warning(_NOT_READ, error))
+            return parts, summary_is_due
 
     def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[Summary | None]:
         """Ask for a new summary, and return None if that fails."""
@@ -182,7 +221,7 @@ class MemoryMiddleware(StepMiddleware):
                 lambda: model.invoke(prompt, _UNSEEN),
                 lambda: asyncio.wait_for(model.ainvoke(prompt, _UNSEEN), _SUMMARY_SECONDS),
             )
-            if written := summary.written(storable(reply.text), parts.entries, start, parts.budget):
+            if written := summary.written(reply, parts.entries, start, parts.budget):
                 return written
         except Exception as error:
             # The turn matters more than its summary, whatever went wrong.
@@ -203,6 +242,21 @@ class MemoryMiddleware(StepMiddleware):
             if key not in self._tool_tokens:
                 self._tool_tokens[key] = count_tools([tool])
         return sum(self._tool_tokens[key] for key in keys)
+
+
+def _using_store(step: Step, consequence: str) -> Steps[list[str]]:
+    """Run a step that the turn can do without, and return a warning if it fails."""
+    try:
+        yield step
+    except Exception as error:
+        return [_store_warning(consequence, error)]
+    return []
+
+
+def _store_warning(consequence: str, error: Exception) -> str:
+    logger.warning("%s: %r", consequence, error)
+    cause = one_line(str(error), 160).rstrip(".") or type(error).__name__
+    return f"{consequence} (the store failed: {cause})."
 
 
 def _ends_turn(reply: AIMessage, tools: Sequence[Any]) -> bool:

@@ -1,14 +1,22 @@
 """Putting one prompt together from its parts. Nothing here waits or stores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
 
 from chat_agent.memory.budget import RecentTurns, recall_tokens, summary_tokens
+from chat_agent.memory.clipping import clipping_warnings
 from chat_agent.memory.recall import quoting
 from chat_agent.memory.recall.index import REFERENCE, Passage
-from chat_agent.memory.tokens import PER_MESSAGE, clip, count, count_call, count_message
+from chat_agent.memory.tokens import (
+    PER_MESSAGE,
+    characters_left_out,
+    clip,
+    count,
+    count_call,
+    count_message,
+)
 from chat_agent.memory.transcript import Entry
 from chat_agent.messages.notes import Notes, Summary, now
 from chat_agent.messages.repair import repair, with_text
@@ -33,6 +41,8 @@ class Parts:
     # These are the finds of `search_history` in other conversations, by call id. They are never
     # stored in this one, so that deleting those conversations deletes them.
     found_elsewhere: dict[str, list[Passage]] = field(default_factory=dict)
+    # These are sentences for the user about what could not be gathered.
+    warnings: list[str] = field(default_factory=list)
 
 
 def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
@@ -47,6 +57,7 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     tokens["tools"] = parts.tool_tokens
     messages = _repaired(parts.recent.messages, parts.budget - sum(tokens.values()))
     tokens["recent"] = sum(map(count_message, messages))
+    warnings = list(dict.fromkeys(_warnings(parts, messages)))
 
     room = parts.budget - sum(tokens.values())
     if parts.budget > _SMALL_PROMPT:
@@ -57,6 +68,8 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
         "budget": parts.budget,
         "tokens": {k: n for k, n in tokens.items() if n},
     }
+    if warnings:
+        notes["warnings"] = warnings
     if summary:
         notes["summarised"] = summary["covers"]
     for passage in (p for p in recalled if p.role != REFERENCE):
@@ -65,6 +78,15 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
             ids.append(passage.message_id)
     system = "\n\n".join(filter(None, sections.values()))
     return [SystemMessage(system), *messages] if system else messages, notes
+
+
+def _warnings(parts: Parts, sent: list[AnyMessage]) -> Iterator[str]:
+    yield from parts.warnings
+    yield from clipping_warnings(parts.entries, parts.recent)
+    if missing := characters_left_out(parts.instructions):
+        yield f"{missing:,} characters of the instructions did not fit the model's prompt."
+    if sent[0].text.endswith(_FEWER_CALLS):
+        yield "This turn's earliest tool results did not fit the model's prompt."
 
 
 def _repaired(recent: list[AnyMessage], room: int) -> list[AnyMessage]:

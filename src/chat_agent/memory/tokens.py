@@ -17,6 +17,7 @@ _PER_CALL = 12
 # This matches everything but digits and the characters from U+2000 on, such as CJK and emoji.
 _CHEAP = re.compile(r"[\x00-/:-\u1fff]+")
 _CLIP_NOTE = "\n[… {count} characters are left out here; search_history finds parts of them …]\n"
+_CLIPPED = re.compile(r"\[… (\d{1,12}) characters are left out here;")
 
 
 def count(text: str) -> int:
@@ -55,6 +56,11 @@ def clip(text: str, tokens: int) -> str:
     end = _fitting(text[: -4 * room - 1 : -1], room // 3)
     note = _CLIP_NOTE.format(count=len(text) - start - end)
     return text[:start] + note + text[len(text) - end :]
+
+
+def characters_left_out(clipped: str) -> int:
+    """Return how many characters `clip` took out of this text."""
+    return max(map(int, _CLIPPED.findall(clipped)), default=0)
 
 
 def clip_message(message: AnyMessage, tokens: int) -> AnyMessage:

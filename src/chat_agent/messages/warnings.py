@@ -1,7 +1,7 @@
 """Telling the user what did not reach the model, in the `warnings` note on its reply."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from chat_agent.messages.notes import read_notes, with_notes
 
@@ -13,7 +13,8 @@ def add_warnings(response: _Response, sentences: Iterable[str]) -> _Response:
 
     A sentence that the reply already carries is not added again.
     """
-    messages = getattr(response, "model_response", response).result  # type: ignore[attr-defined]
+    inner: Any = getattr(response, "model_response", response)
+    messages = inner.result
     at = next((at for at, message in enumerate(messages) if message.type == "ai"), None)
     if at is not None and (added := list(sentences)):
         earlier = read_notes(messages[at]).get("warnings", [])

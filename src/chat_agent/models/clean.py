@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.tool import tool_call
 
 from chat_agent.common.text import storable
@@ -12,6 +12,9 @@ from chat_agent.messages.repair import LEGAL_CALL_ID
 from chat_agent.models.errors import BodyError, ModelError, classify
 from chat_agent.models.reader import UNFINISHED
 from chat_agent.models.think import split_thinking
+
+_FINISH_FIELDS = ("finish_reason", "stop_reason", "done_reason")
+_CUT = (UNFINISHED, "length", "max_tokens", "content_filter")
 
 
 class BadReply(Exception):
@@ -55,5 +58,10 @@ def clean_reply(reply: AIMessage, used_call_ids: Iterable[str]) -> AIMessage:
         tool_calls=storable(calls),
         usage_metadata=reply.usage_metadata,
     )
-    was_cut = finish_reason in (UNFINISHED, "length", "content_filter")
-    return with_notes(cleaned, {"cut": True}) if was_cut else cleaned
+    return with_notes(cleaned, {"cut": True}) if was_cut(reply) else cleaned
+
+
+def was_cut(reply: BaseMessage) -> bool:
+    """Whether the reply ended before the model had finished, in any chat model's words."""
+    reasons = (reply.response_metadata.get(name) for name in _FINISH_FIELDS)
+    return any(str(reason).lower() in _CUT for reason in reasons)

@@ -115,6 +115,13 @@ class Fault:
     sentence: str
     retry_after: float | None = None
     window: int | None = None  # An overflow error may name the model's window, in tokens.
+    status: int | None = None
+    said: str = ""  # The provider's whole error, in lower case and without the key.
+
+    @property
+    def unexplained(self) -> bool:
+        """Whether anything in the request may be the cause. Local servers refuse with 500 too."""
+        return self.kind == "rejected" or (self.kind == "server" and self.status in (None, 500))
 
 
 class ModelError(RuntimeError):
@@ -166,7 +173,16 @@ def classify(
     step = rule.next_step.format(key_setting=key_setting)
     sentence = f"{rule.cause} ({detail}); {step}." if detail else f"{rule.cause}; {step}."
     window = _WINDOW.search(text) if rule.action == "shrink" else None
-    return Fault(rule.kind, rule.action, sentence, retry_after, int(window[1]) if window else None)
+    tokens = int(window[1]) if window else None
+    return Fault(
+        rule.kind,
+        rule.action,
+        sentence,
+        retry_after,
+        tokens,
+        status,
+        without_keys(text, key and key.lower()),
+    )
 
 
 def _match(status: int | None, text: str) -> Rule:
