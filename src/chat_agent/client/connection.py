@@ -1,5 +1,6 @@
 """One user's HTTP connection to a server, with its refusals turned into our errors."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from chat_agent.common.text import one_line
 
 # The version of the routes in server/routes/ that this client needs.
 API_VERSION = 2
+# Our server says who it is at once, so a longer silence means that something else has the port.
+_GREETING_SECONDS = 8
 # Loading the certificates takes longer than a turn does.
 _tls = cache(httpx2.create_ssl_context)
 
@@ -41,7 +44,9 @@ class Connection:
     async def me(self) -> Raw:
         """Who the server takes us for. The first call checks that the server is one of ours."""
         if self._me is None:
-            answer = await self._json(self._request("GET", "me", None, {}))
+            with self._network_errors():
+                async with asyncio.timeout(_GREETING_SECONDS):
+                    answer = await self._json(self._request("GET", "me", None, {}))
             if not isinstance(answer, dict) or "has_keys" not in answer:
                 raise self._refusal(404, "")
             if answer.get("api", 1) < API_VERSION:
@@ -116,7 +121,7 @@ class Connection:
             raise ServerDown(
                 f"No server at {self.url}; start one with `chat-agent serve` or `langgraph dev`."
             ) from None
-        except httpx2.HTTPError:
+        except (httpx2.HTTPError, TimeoutError):
             if self._me is None:
                 raise ServerDown(
                     f"What listens at {self.url} gave no answer; retry, or if another program "
@@ -133,7 +138,7 @@ class Connection:
             )
         if status == 409:
             return ChatError("The conversation is busy with a reply; wait for it, then try again.")
-        if status >= 500:
+        if status >= 500 and status != 507:
             return ChatError(f"The server had an error ({detail}); see its log.")
-        kinds = {403: AccessDenied, 404: NotFound, 429: ChatError}
+        kinds = {403: AccessDenied, 404: NotFound, 429: ChatError, 507: ChatError}
         return kinds.get(status, InvalidInput)(detail)

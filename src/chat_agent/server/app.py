@@ -5,15 +5,18 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 
 from chat_agent.server import page, routes
+from chat_agent.server.access.bodies import BodyChecks
 from chat_agent.server.access.gate import Gate
 from chat_agent.server.access.store_guard import StoreGuard
 from chat_agent.server.assembly import this_server
+from chat_agent.server.errors import Refused
 from chat_agent.server.followups import Followups
 from chat_agent.server.gc_tuning import tune_collector
 from chat_agent.server.services import Services
+from chat_agent.server.sqlite.errors import StorageError
 
 __all__ = ["app"]
 
@@ -34,13 +37,20 @@ def create_app(services: Services) -> FastAPI:
 
     app = FastAPI(title="chat-agent", lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.chat_agent = services
+    app.add_exception_handler(StorageError, _name_storage_fault)
     # The last one added is the first to see a request.
     app.add_middleware(Followups, services)
     app.add_middleware(StoreGuard, services)
+    app.add_middleware(BodyChecks)
     app.add_middleware(Gate, services)
     for router in (*routes.ROUTERS, page.router):
         app.include_router(router)
     return app
+
+
+async def _name_storage_fault(request: Request, error: Exception) -> Response:
+    """This serves the standard routes too, which would answer a bare 500."""
+    return Refused(507, str(error)).response()
 
 
 this_server().host.prepare(this_server().authenticator.check_setup)

@@ -39,7 +39,8 @@ class GraphShape:
         result = merged(current, changes)
         if self.reducer == "replace":
             return result
-        only_adds = result[: len(current)] == current
+        # A change may repeat a message that the state shows but has not saved, so it must be sent.
+        only_adds = result[: len(current)] == current and len(result) == len(current) + len(changes)
         return result[len(current) :] if only_adds else {"__overwrite__": result}
 
     def writes(self, current: list[Raw], changes: list[Raw]) -> list[tuple[Raw | None, str]]:

@@ -1,5 +1,6 @@
 """Reading a thread's messages out of its state, as JSON, including those not yet saved."""
 
+from itertools import islice
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -45,15 +46,12 @@ def is_answer(raw: Raw) -> bool:
 def unsaved_work(state: Raw) -> list[Raw]:
     """The messages that a run had finished when it was cut short. New input would drop them.
 
-    They are the results of parallel tools whose step did not end, and all that a subgraph added.
+    They are what the nodes of a step wrote if that step did not end, such as a reply or the results
+    of parallel tools, and all that a subgraph added.
     """
     messages, tasks = messages_in(state.get("values")), state.get("tasks") or []
-    unsaved: list[Raw] = []
-    if any(task.get("result") for task in tasks):
-        for raw in reversed(messages):
-            if role_of(raw) != "tool":
-                break
-            unsaved.insert(0, raw)
+    written = [raw for task in tasks for raw in _written_in(task.get("result"))]
+    unsaved = _as_shown(written, messages) if written else []
     for task in tasks:
         if isinstance(task.get("state"), dict) and not task.get("result"):
             unsaved += _added_by_subgraph(messages, task["state"])
@@ -90,6 +88,26 @@ def state_as_json(snapshot: StateSnapshot) -> Raw:
         for task in snapshot.tasks
     ]
     return {"values": {"messages": raws}, "tasks": tasks}
+
+
+def _written_in(result: Any) -> list[Any]:
+    """The messages in a finished task's result."""
+    value = result.get("messages") if isinstance(result, dict) else None
+    # LangGraph uses this form for a node that wrote to one key more than once.
+    writes = value["$writes"] if isinstance(value, dict) and "$writes" in value else [value]
+    listed = (one for write in writes for one in (write if isinstance(write, list) else [write]))
+    return [one.model_dump() if isinstance(one, BaseMessage) else one for one in listed if one]
+
+
+def _as_shown(written: list[Any], messages: list[Raw]) -> list[Raw]:
+    """These writes as changes, in the form that the state, which has applied them, shows."""
+    with_ids = [raw for raw in written if isinstance(raw, dict) and raw.get("id")]
+    ids, shown = {raw["id"] for raw in with_ids}, {raw["id"] for raw in messages}
+    # A message without an id was added at the end, and gets a new id each time that it is read.
+    others = (raw["id"] for raw in reversed(messages) if raw["id"] not in ids)
+    kept = ids | set(islice(others, len(written) - len(with_ids)))
+    removed = [raw for raw in with_ids if raw.get("type") == "remove" and raw["id"] not in shown]
+    return [*map(removal, removed), *(raw for raw in messages if raw["id"] in kept)]
 
 
 def _added_by_subgraph(outer: list[Raw], state: Raw) -> list[Raw]:

@@ -1,12 +1,10 @@
 """What each user may reach through the standard routes, when the manifest names our `auth`."""
 
-import asyncio
 from typing import Any
 
 from langgraph_sdk import Auth
 
 from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER, hash_key
-from chat_agent.memory.user.store import forget_thread
 from chat_agent.server.access.keys import NEEDS_KEY, identity_of
 from chat_agent.server.access.rate import RunRate
 from chat_agent.server.access.runs import check_run, note_claimed_user, prepare_run
@@ -42,7 +40,7 @@ def create_auth(settings: Settings, host: Host) -> Auth:
         # does no harm if the deletion is then refused.
         if ctx.action == "delete" and not value.get("run_id"):
             for thread in filter(None, value.get("thread_ids") or [value.get("thread_id")]):
-                await asyncio.to_thread(forget_thread, await host.store(), str(thread), user)
+                await host.forget_thread(str(thread), user)
         if user is None and ctx.action == "create" and value.get("metadata") is not None:
             value["metadata"].setdefault(OWNER, LOCAL_USER)
         return _owned(ctx, value)

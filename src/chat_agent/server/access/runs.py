@@ -39,6 +39,14 @@ def note_claimed_user(run: dict[str, Any], metadata: dict[str, Any]) -> None:
         metadata.setdefault(OWNER, claimed)
 
 
+def problem_with_update(update: Any) -> str | None:
+    """Why one of the messages in a state update cannot be read, if one cannot."""
+    for number, message in enumerate(_messages_in(update), 1):
+        if problem := problem_with_message(message):
+            return f"Message {number} is not valid: {problem}"
+    return None
+
+
 def problem_with_message(message: Any) -> str | None:
     """Why LangChain cannot read this as a message, if it cannot."""
     try:
@@ -58,11 +66,8 @@ def _problem_with(run: dict[str, Any]) -> str | None:
     except ValidationError as error:
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))} is not valid: {first['msg'].lower()}."
-    for update in (run.get("input"), (run.get("command") or {}).get("update")):
-        for number, message in enumerate(_messages_in(update), 1):
-            if problem := problem_with_message(message):
-                return f"Message {number} is not valid: {problem}"
-    return None
+    updated = (run.get("command") or {}).get("update")
+    return problem_with_update(run.get("input")) or problem_with_update(updated)
 
 
 def _messages_in(update: Any) -> Iterator[Any]:

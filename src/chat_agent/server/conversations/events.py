@@ -19,7 +19,7 @@ class EventReader:
         self._is_agent_alone = is_agent_alone
         self.is_answered = False  # whether the last message so far is an answer
         self._shown_id: str | None = None
-        self._shown = {"text": "", "reasoning": ""}
+        self._shown: dict[str, list[str]] = {"text": [], "reasoning": []}
         self._reply = Message("", "assistant", "")
         self._calls: list[Raw] = []
         self._usage: Counter[str] = Counter()
@@ -51,7 +51,7 @@ class EventReader:
     def take_back_unstored(self) -> Iterator[Event]:
         """Withdraw text that was streamed but never stored, such as a routing call's."""
         if any(self._shown.values()):
-            self._shown = {"text": "", "reasoning": ""}
+            self._shown = {"text": [], "reasoning": []}
             yield "restart", {}
 
     def reply(self, stored: Raw | None = None) -> Raw:
@@ -86,7 +86,7 @@ class EventReader:
         self._shown_id = piece.id
         for kind, text in (("reasoning", piece.reasoning), ("text", piece.text)):
             if text:
-                self._shown[kind] += text
+                self._shown[kind].append(text)
                 yield kind, {"text": text}
 
     def _stored(self, changes: list[Raw]) -> Iterator[Event]:
@@ -108,13 +108,13 @@ class EventReader:
     def _replied(self, raw: Raw) -> Iterator[Event]:
         message = self._reply = message_of(raw)
         # What is stored is the truth: a model may not stream, or its stream may need cleaning.
-        if not message.text.startswith(self._shown["text"].rstrip()):
+        if not message.text.startswith("".join(self._shown["text"]).rstrip()):
             yield from self.take_back_unstored()
         if message.reasoning and not any(self._shown.values()):
             yield "reasoning", {"text": message.reasoning}
-        if rest := message.text[len(self._shown["text"]) :]:
+        if rest := message.text[sum(map(len, self._shown["text"])) :]:
             yield "text", {"text": rest}
-        self._shown = {"text": "", "reasoning": ""}
+        self._shown = {"text": [], "reasoning": []}
         usage = raw.get("usage_metadata") or {}
         self._usage.update({name: usage[name] for name in _USAGE if name in usage})
         for call in message.tool_calls:

@@ -1,11 +1,12 @@
 """Conversations' names. Among one user's conversations with one graph, each is unique."""
 
 import json
+from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import UUID, uuid5
 
 from chat_agent.client.messages import Raw
-from chat_agent.common.users import OWNER, clean_name, unused_name
+from chat_agent.common.users import OWNER, clean_name
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
 from chat_agent.server.errors import Refused
@@ -57,16 +58,29 @@ async def missing_metadata(caller: Caller, thread: Raw, *, is_new: bool) -> Raw:
     name, owner = metadata.get("name"), metadata.get(OWNER, caller.user)
     if not name or not isinstance(name, str) or not isinstance(owner, str):
         return changes
-    graph_id = metadata.get("graph_id")
-    others = {}
-    for other in await threads.owned(caller.as_user(owner)):
-        if str(other["thread_id"]) == thread["thread_id"]:
-            # Of two new threads with one name, the older keeps it.
-            if is_new and name not in others:
-                return changes
-        elif graph_id is None or other["metadata"].get("graph_id", graph_id) == graph_id:
-            others[str(other["metadata"].get("name") or "")] = other
-    return changes | ({"name": unused_name(name, others)} if name in others else {})
+    graph_id, thread_id = metadata.get("graph_id"), str(thread["thread_id"])
+
+    async def is_taken(wanted: str) -> bool:
+        for other in await threads.owned(caller.as_user(owner), name=wanted):
+            if str(other["thread_id"]) == thread_id:
+                # Of two new threads with one name, the older keeps it.
+                if is_new:
+                    return False
+            elif graph_id is None or other["metadata"].get("graph_id", graph_id) == graph_id:
+                return True
+        return False
+
+    return changes | ({"name": await _numbered(name, is_taken)} if await is_taken(name) else {})
+
+
+async def _numbered(name: str, is_taken: Callable[[str], Awaitable[bool]]) -> str:
+    """A free name such as "notes (2)". Thousands may share a name, so the number is bisected."""
+    taken, free = 1, 2
+    while await is_taken(f"{name} ({free})"):
+        taken, free = free, 2 * free
+    while (middle := (taken + free) // 2) > taken:
+        taken, free = (middle, free) if await is_taken(f"{name} ({middle})") else (taken, middle)
+    return f"{name} ({free})"
 
 
 async def _create_named(caller: Caller, name: str) -> tuple[Raw, bool]:

@@ -51,6 +51,9 @@ class Run:
         finally:
             self.stream.close()
         try:
+            if failure and await self._has_kept_answer(reader):
+                yield "warning", {"text": f"The reply is saved, but a later step failed. {failure}"}
+                failure = None
             ending = await self._ending(reader, failure)
         except Refused as refusal:
             ending = "failed", {"text": refusal.detail}
@@ -58,6 +61,14 @@ class Run:
             for event in reader.take_back_unstored():
                 yield event
         yield ending
+
+    async def _has_kept_answer(self, reader: EventReader) -> bool:
+        """Whether our agent's answer is stored, after which its run has only bookkeeping left."""
+        if self.is_agent_alone and reader.is_answered:
+            with suppress(Refused):
+                view = await threads.view(self.caller, {**self.thread, "status": "busy"})
+                return any(raw["id"] == reader.reply()["id"] for raw in view.messages[-1:])
+        return False
 
     async def _ending(self, reader: EventReader, failure: str | None) -> Event:
         if failure:

@@ -12,6 +12,7 @@ from chat_agent.messages.notes import parse_time
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
 from chat_agent.server.errors import Refused
+from chat_agent.server.sqlite.errors import StorageError
 
 _AT_ONCE = 8
 _BEFORE, _AFTER = 30, 90
@@ -41,11 +42,11 @@ def _last_active(thread: Raw) -> float:
 
 async def _matches(caller: Caller, thread: Raw, words: list[str]) -> list[Match]:
     thread_id = str(thread["thread_id"])
-    if not await asyncio.to_thread(caller.services.host.may_hold, thread_id, words):
-        return []
     matches = []
     # One that is deleted meanwhile, or cannot be read, must not end the search.
-    with suppress(Refused):
+    with suppress(Refused, StorageError):
+        if not await asyncio.to_thread(caller.services.host.may_hold, thread_id, words):
+            return []
         for message in messages_of((await threads.view(caller, thread)).messages):
             folded = fold(message.text)
             if all(word in folded for word in words):

@@ -35,7 +35,7 @@ def summary(thread: Raw) -> Raw:
 
 async def owned(caller: Caller, **metadata: Any) -> list[Raw]:
     """The user's threads that have this metadata, with any graph, oldest first."""
-    listed = caller.services.host.list_threads(caller.user)
+    listed = caller.services.host.list_threads(caller.user, metadata.get("name"))
     if listed is not None:
         return [t for t in listed if all(t["metadata"].get(k) == v for k, v in metadata.items())]
     query = {"metadata": {OWNER: caller.user, **metadata}, "limit": _PAGE}

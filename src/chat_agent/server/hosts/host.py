@@ -1,5 +1,6 @@
 """What our code needs from the server that it runs in."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
@@ -9,8 +10,9 @@ from langgraph.store.base import BaseStore
 from langgraph_sdk import Auth
 from starlette.requests import HTTPConnection
 
+from chat_agent.memory.user.store import forget_thread
 from chat_agent.server.graph_shape import GraphShape
-from chat_agent.server.sqlite.database import StorageError
+from chat_agent.server.sqlite.errors import StorageError
 from chat_agent.settings import Settings
 
 _NO_SQLITE = (
@@ -89,8 +91,12 @@ class Host:
         found = await self._auth_backend().authenticate(request)
         return str(found[1].identity) if found else None
 
-    def list_threads(self, owner: str) -> list[dict[str, Any]] | None:
-        """A user's threads, oldest first, if this host has a quicker way than a search."""
+    async def forget_thread(self, thread_id: str, user: str | None = None) -> None:
+        """Remove what was learned in a thread that is being deleted, for one user or for all."""
+        await asyncio.to_thread(forget_thread, await self.store(), thread_id, user)
+
+    def list_threads(self, owner: str, name: str | None) -> list[dict[str, Any]] | None:
+        """A user's threads, or those with a name, oldest first, if a search would be slower."""
         return None
 
     def may_hold(self, thread_id: str, words: Sequence[str]) -> bool:

@@ -1,6 +1,5 @@
 """Routes that find, read, rename, change and delete conversations, with no model call."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import Body, Response
@@ -9,7 +8,6 @@ from pydantic import BaseModel
 
 from chat_agent.client.transfer import archive
 from chat_agent.common.users import OWNER
-from chat_agent.memory.user.store import forget_thread
 from chat_agent.server.access.runs import problem_with_message
 from chat_agent.server.conversations import names, threads, turns
 from chat_agent.server.conversations.search import search_conversations
@@ -80,7 +78,7 @@ async def delete(who: Who, thread: OwnThread) -> None:
     thread_id = str(thread["thread_id"])
     await threads.delete(who, thread_id)
     # Our `auth` has already done this, but the manifest may name another.
-    await asyncio.to_thread(forget_thread, await who.services.host.store(), thread_id, who.user)
+    await who.services.host.forget_thread(thread_id, who.user)
 
 
 @router.get("/threads/{thread_id}/view")

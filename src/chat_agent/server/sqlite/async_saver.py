@@ -15,6 +15,15 @@ class AsyncSaver(SqliteSaver):
     That is one switch of threads for each call, where `AsyncSqliteSaver` makes one for each row.
     """
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._writing: dict[asyncio.Future[None], str] = {}  # each with its thread's id
+
+    async def wait_for_writes(self, thread_id: str) -> None:
+        """Wait until the thread's results that are on their way to the file have arrived."""
+        if writing := [future for future, id in self._writing.items() if id == thread_id]:
+            await asyncio.wait(writing)
+
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)
 
@@ -29,7 +38,13 @@ class AsyncSaver(SqliteSaver):
     async def aput_writes(
         self, config: Any, writes: Any, task_id: str, task_path: str = ""
     ) -> None:
-        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+        written: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._writing[written] = str(config["configurable"]["thread_id"])
+        try:
+            await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+        finally:
+            del self._writing[written]
+            written.set_result(None)
 
     async def aget_delta_channel_history(self, **options: Any) -> Any:
         return await asyncio.to_thread(self.get_delta_channel_history, **options)

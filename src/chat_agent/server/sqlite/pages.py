@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from chat_agent.server.sqlite.errors import damaged
+
 PAGE_MESSAGES = 20
 # A digest as msgpack stores it: the tag of a 24-byte string, then the string.
 _STORED_DIGEST = re.compile(rb"\xb8([0-9a-f]{24})")
@@ -56,7 +58,9 @@ class Pages:
     def read_page(self, digest: str) -> bytes:
         """Return the bytes that `add_page` was given."""
         query = "SELECT messages FROM pages WHERE thread_id = ? AND digest = ?"
-        return zlib.decompress(self.connection.execute(query, (self.thread, digest)).fetchone()[0])
+        if (row := self.connection.execute(query, (self.thread, digest)).fetchone()) is None:
+            raise damaged()
+        return zlib.decompress(row[0])
 
     def add_list(self, pages: Iterable[str]) -> str:
         """Link the pages that have these digests, in order. Returns the digest of the list."""

@@ -1,6 +1,8 @@
 """The checkpointer: LangGraph's `SqliteSaver`, with what a server and a long thread need."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -11,6 +13,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
 from chat_agent.server.sqlite.async_saver import AsyncSaver
 from chat_agent.server.sqlite.database import Database
+from chat_agent.server.sqlite.errors import StorageError
 from chat_agent.server.sqlite.rollback import roll_back
 from chat_agent.server.sqlite.serializer import PagedSerializer
 
@@ -25,18 +28,31 @@ class Saver(AsyncSaver):
 
     serde: PagedSerializer
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, on_delete: Callable[[str], None] | None = None) -> None:
+        """`on_delete` is given a thread's id, inside the transaction that deletes the thread."""
         super().__init__(database.connection, serde=PagedSerializer(database.connection))
         self.lock = database.lock  # type: ignore[assignment]
-        self.setup()
         self._database = database
+        with database.transaction():
+            self.setup()
+        self._on_delete = on_delete
+        # By thread, the arguments of `put_writes` for finished messages that the disk refused.
+        self._refused: dict[str, Sequence[tuple[Any, ...]]] = {}
         self._thread_of_run = LRUCache[str, str](10_000)
         self._runs_with_saved_input = LRUCache[str, bool](10_000)
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        """LangGraph's own commits even after an error, and cannot be part of a larger change."""
+        with self._database.transaction() as connection, closing(connection.cursor()) as cursor:
+            yield cursor
 
     def put(self, config: RunnableConfig, checkpoint: Any, metadata: Any, versions: Any) -> Any:
         config = _canonical(config)
         thread, run = _thread(config), str(get_checkpoint_metadata(config, metadata).get("run_id"))
         values = checkpoint["channel_values"]
+        # A checkpoint may hold only a reference to the writes before it.
+        self._write_refused(thread)
         with self._database.transaction(), self.serde.for_thread(thread):
             self._thread_of_run[run] = thread
             # A run's first checkpoint holds its input too, but the next run would discard it.
@@ -53,10 +69,15 @@ class Saver(AsyncSaver):
 
     # LangGraph passes `task_path`, which orders parallel results, only if the signature names it.
     def put_writes(self, config: Any, writes: Any, task_id: str, task_path: str = "") -> None:
-        thread = _thread(config)
-        with self._database.transaction(), self.serde.for_thread(thread):
-            self._distrust_cache(thread, [value for _, value in writes])
-            super().put_writes(_canonical(config), writes, task_id, task_path)
+        with self.lock:
+            try:
+                self._put_writes(config, writes, task_id, task_path)
+            except StorageError:
+                # The run fails, but a reply that was paid for and shown is saved when it can be.
+                if any(channel == "messages" for channel, _ in writes):
+                    earlier = self._refused.get(thread := _thread(config), [])
+                    self._refused[thread] = [*earlier, (config, writes, task_id, task_path)]
+                raise
 
     def expect(self, run_id: str, thread_id: str, messages: bytes) -> None:
         """Keep a run's input, `messages` as JSON, in the inbox until the run has saved it."""
@@ -66,6 +87,8 @@ class Saver(AsyncSaver):
                 connection.execute("INSERT INTO inbox VALUES (?, ?, ?)", row)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with suppress(StorageError):
+            self._write_refused(_thread(config))
         with self.lock, self.serde.for_thread(_thread(config)):
             saved = super().get_tuple(_canonical(config))
             return saved and self._with_snapshot(saved)
@@ -93,7 +116,10 @@ class Saver(AsyncSaver):
         with self._database.transaction() as connection:
             for table in (*_CHECKPOINT_TABLES, "threads", "inbox"):
                 connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread,))
-        self._database.scrub()
+            if self._on_delete:
+                self._on_delete(thread)
+            self._refused.pop(thread, None)
+            self._database.scrub()
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Give the target thread its own copy of the source's whole history."""
@@ -113,6 +139,18 @@ class Saver(AsyncSaver):
             with self._database.transaction() as connection:
                 if thread := self._thread_of_run.get(run_id):
                     roll_back(connection, thread, run_id)
+
+    def _put_writes(self, config: Any, writes: Any, task_id: str, task_path: str) -> None:
+        thread = _thread(config)
+        with self._database.transaction(), self.serde.for_thread(thread):
+            self._distrust_cache(thread, [value for _, value in writes])
+            super().put_writes(_canonical(config), writes, task_id, task_path)
+
+    def _write_refused(self, thread: str) -> None:
+        with self.lock:
+            for arguments in self._refused.get(thread, []):
+                self._put_writes(*arguments)
+            self._refused.pop(thread, None)
 
     def _list_every_thread(self, **options: Any) -> Iterator[CheckpointTuple]:
         """List the threads one at a time, since each has its own pages. The newest comes first."""

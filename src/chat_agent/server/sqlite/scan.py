@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from chat_agent.common.text import fold
 from chat_agent.server.sqlite.database import Database
+from chat_agent.server.sqlite.errors import damaged
 
 # A message is in a page, in a write, or, while its list is short, in the latest checkpoint.
 # An earlier checkpoint that has messages counts too, since deltas may be replayed on top of it.
@@ -33,7 +34,10 @@ def lacks_a_word(database: Database, thread_id: str, words: Sequence[str]) -> bo
     """
     with database.transaction() as connection:
         rows = connection.execute(_QUERY, {"thread": thread_id}).fetchall()
-    stored = b"\n".join(zlib.decompress(data) if compressed else data for data, compressed in rows)
+    try:
+        stored = b"\n".join(zlib.decompress(data) if packed else data for data, packed in rows)
+    except (zlib.error, TypeError):
+        raise damaged() from None
     # msgpack holds text as plain UTF-8. A search reads messages without their NUL characters.
     text = fold(stored.decode(errors="ignore").replace("\0", ""))
     readable = bool(rows) and not any(key in text for key in _ATTACHMENT_KEYS)

@@ -1,7 +1,9 @@
 """Encoding checkpoints and writes, with their long lists of messages in pages."""
 
+import json
 import operator
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,6 +14,7 @@ from cachetools import LRUCache
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
+from chat_agent.server.sqlite.errors import damaged
 from chat_agent.server.sqlite.message_cache import MessageCache
 from chat_agent.server.sqlite.message_lists import cut_lists, restore_lists
 from chat_agent.server.sqlite.pages import PAGE_MESSAGES, Pages
@@ -49,6 +52,8 @@ class PagedSerializer(JsonPlusSerializer):
         token = _scope.set(_Scope(Pages(self._connection, thread), cached))
         try:
             yield
+        except (zlib.error, json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise damaged() from error
         finally:
             _scope.reset(token)
 
@@ -62,7 +67,12 @@ class PagedSerializer(JsonPlusSerializer):
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         if (scope := _scope.get()) is None:
             return super().loads_typed(data)
-        pages, cached = scope
+        try:
+            return self._load(data, *scope)
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise damaged() from error
+
+    def _load(self, data: tuple[str, bytes], pages: Pages, cached: bool) -> Any:
         if data[0] == _PAGED:
             pieces = ormsgpack.unpackb(data[1])
             if len(pieces) == 1:  # The whole value is one list.

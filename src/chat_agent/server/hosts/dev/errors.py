@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from chat_agent.server.hosts.patching import UpstreamChanged
-from chat_agent.server.sqlite.database import StorageError
+from chat_agent.server.sqlite.errors import StorageError
 from chat_agent.settings import SettingsError
 
 

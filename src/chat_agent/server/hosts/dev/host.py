@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from chat_agent.memory.user.store import forget_thread
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.sqlite.database import Database
@@ -31,6 +32,7 @@ class DevHost(Host):
         # Both stay None if the manifest does not name our checkpointer.
         self._saver: Saver | None = None
         self._pending_input: PendingInput | None = None
+        self._store: Store | None = None  # None if the manifest names another store
         self._users_folder: Path | None = None
 
     @cached_property
@@ -76,7 +78,7 @@ class DevHost(Host):
         """The server enters this after it has read its pickle, and before it starts any run."""
         from chat_agent.server.hosts.dev import workarounds
 
-        saver = self._saver = await asyncio.to_thread(lambda: Saver(self.database))
+        saver = self._saver = await asyncio.to_thread(lambda: Saver(self.database, self._forget))
         self._pending_input = await workarounds.install(self, self.database, saver)
         try:
             yield saver
@@ -85,14 +87,21 @@ class DevHost(Host):
 
     @asynccontextmanager
     async def embedded_store(self) -> AsyncIterator[Store]:
-        yield await asyncio.to_thread(lambda: Store(self.database))
+        store = self._store = await asyncio.to_thread(lambda: Store(self.database))
+        yield store
 
-    def list_threads(self, owner: str) -> list[dict[str, Any]] | None:
+    async def forget_thread(self, thread_id: str, user: str | None = None) -> None:
+        """With both in our file, the thread and what was learned in it go in one transaction."""
+        if not (self._saver and self._store):
+            await super().forget_thread(thread_id, user)
+
+    def list_threads(self, owner: str, name: str | None) -> list[dict[str, Any]] | None:
         """The dev server reads every thread for each page of a search, which is quadratic."""
         from chat_agent.server.hosts.dev.thread_list import owned_by
 
         # A developer's own auth may hide more than other users' threads, so it must be asked.
-        return owned_by(owner) if self.manifest_auth() is None or self.has_our_auth() else None
+        hides_no_more = self.manifest_auth() is None or self.has_our_auth()
+        return owned_by(owner, name) if self._saver and hides_no_more else None
 
     def may_hold(self, thread_id: str, words: Sequence[str]) -> bool:
         return self._saver is None or not lacks_a_word(self.database, thread_id, words)
@@ -100,6 +109,10 @@ class DevHost(Host):
     async def deliver_input(self, thread_id: str) -> None:
         if self._pending_input:
             await self._pending_input.deliver_if_idle(thread_id)
+
+    def _forget(self, thread_id: str) -> None:
+        if self._store:
+            forget_thread(self._store, thread_id)
 
     def _own_checkpointer(self) -> Saver | None:
         return self._saver

@@ -7,7 +7,7 @@ A run that has not begun has saved nothing, not even its message. So a run's inp
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -19,6 +19,7 @@ from chat_agent.server.hosts.dev.run_locks import lock_of
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.hosts.unsaved import with_unsaved_work
 from chat_agent.server.sqlite.database import Database
+from chat_agent.server.sqlite.errors import StorageError
 from chat_agent.server.sqlite.saver import Saver
 from chat_agent.server.transcript import messages_in, state_as_json
 
@@ -37,7 +38,9 @@ class PendingInput:
 
     async def restore(self) -> None:
         """Note what an earlier process left. It can be delivered once the graphs are loaded."""
-        self._left_over = {row[0] for row in await self._sql("SELECT thread_id FROM inbox")}
+        # Damage to this table must not keep the server from starting.
+        with suppress(StorageError):
+            self._left_over = {row[0] for row in await self._sql("SELECT thread_id FROM inbox")}
 
     async def deliver_all(self) -> None:
         """Deliver what an earlier process left."""
@@ -71,7 +74,9 @@ class PendingInput:
             runs = runs_of(thread_id)
             ended_early = any(run["status"] in ("interrupted", "error") for run in runs)
             if ended_early or str(thread_id) in self._left_over:
-                await self._deliver(str(thread_id))
+                # The run will meet the same fault, and only it can report that to the client.
+                with suppress(StorageError):
+                    await self._deliver(str(thread_id))
             run: dict[str, Any] = next(
                 (run["kwargs"] for run in runs if run["run_id"] == run_id), {}
             )
@@ -117,11 +122,11 @@ class PendingInput:
                 continue
             try:
                 await self._write(str(graph_id), thread_id, orjson.loads(messages))
+                await self._sql("DELETE FROM inbox WHERE run_id = ?", run_id)
             except Exception as error:
                 # Input that the graph refuses must not fail the server's start or a later run.
                 logger.warning("Cannot add input to thread %s.\n%s", thread_id, frames_of(error))
                 continue
-            await self._sql("DELETE FROM inbox WHERE run_id = ?", run_id)
             thread["values"] = None
         self._left_over.discard(thread_id)
 

@@ -1,4 +1,4 @@
-"""Finding threads and runs in the runtime's memory, where it keeps each kind in one long list."""
+"""Finding threads and runs in the runtime's memory."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
@@ -6,6 +6,8 @@ from typing import Any
 from uuid import UUID
 
 from langgraph_runtime_inmem.database import GLOBAL_STORE
+
+from chat_agent.server.hosts.dev.thread_table import thread_table
 
 Record = dict[str, Any]
 
@@ -34,10 +36,8 @@ runs_of = _RunIndex().runs_of
 
 
 def find_thread(thread_id: Any) -> Record | None:
-    """The runtime's own record of a thread, not a copy. Recent threads are found soonest."""
-    wanted = UUID(str(thread_id)).int
-    threads: list[Record] = GLOBAL_STORE["threads"]
-    return next((t for t in reversed(threads) if t["thread_id"].int == wanted), None)
+    """The runtime's own record of a thread, not a copy."""
+    return thread_table().get(thread_id)
 
 
 def is_active(run: Record) -> bool:

@@ -1,12 +1,10 @@
 """What our `auth` does beside guarding access, for a manifest that has another auth or none."""
 
-import asyncio
 from typing import Any
 
 from langgraph_sdk import Auth
 from starlette.exceptions import HTTPException
 
-from chat_agent.memory.user.store import forget_thread
 from chat_agent.server.access.runs import note_claimed_user, prepare_run
 from chat_agent.server.hosts.host import Host
 
@@ -36,5 +34,5 @@ class RunChecks:
     ) -> Any:
         """Forget what was learned in a thread. Until it is gone, its deletion may be refused."""
         deleted = await original(conn, thread_id, ctx)
-        await asyncio.to_thread(forget_thread, await self._host.store(), str(thread_id).lower())
+        await self._host.forget_thread(str(thread_id).lower())
         return deleted

@@ -9,21 +9,26 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from typing import Any
+from uuid import UUID
+from weakref import WeakValueDictionary
 
 from langgraph_runtime_inmem.database import GLOBAL_STORE
 
 from chat_agent.common.users import LOCAL_USER, OWNER
 from chat_agent.server.hosts.dev.records import Record, find_thread, iterate
+from chat_agent.server.hosts.dev.thread_table import thread_table
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.sqlite.database import Database
+from chat_agent.server.sqlite.errors import StorageError
 from chat_agent.server.sqlite.threads import read_threads, write_threads
 
 logger = logging.getLogger(__name__)
 
 
-def owned_by(user: str) -> list[Record]:
-    """The runtime's records of a user's threads, oldest first."""
-    owned = [t for t in GLOBAL_STORE["threads"] if t["metadata"].get(OWNER) == user]
+def owned_by(user: str, name: str | None) -> list[Record]:
+    """The runtime's records of a user's threads, or of those with this name, oldest first."""
+    threads = thread_table() if name is None else thread_table().named(name)
+    owned = [thread for thread in threads if thread["metadata"].get(OWNER) == user]
     return sorted(owned, key=lambda thread: thread["created_at"])
 
 
@@ -33,19 +38,38 @@ class ThreadList:
     def __init__(self, host: Host, database: Database) -> None:
         self._host = host
         self._database = database
-        # Without this, a slow write could bring back a thread that was deleted meanwhile.
-        self._in_order = asyncio.Lock()
+        self._locks = WeakValueDictionary[UUID, asyncio.Lock]()
 
     async def restore(self) -> None:
         """Put the stored threads in the runtime's list, without their messages."""
         GLOBAL_STORE["threads"] = await asyncio.to_thread(read_threads, self._database)
 
-    async def save_changed(self, original: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
-        """Save the threads that an operation returns."""
-        threads = [thread async for thread in await original(*args, **options)]
-        for thread in threads:
-            await self._save(thread["thread_id"])
+    async def save_new(self, original: Any, conn: Any, thread_id: Any, **options: Any) -> Any:
+        """Save the thread that an operation makes, or else take it out of the list again."""
+        existing = find_thread(thread_id)
+        threads = [thread async for thread in await original(conn, thread_id, **options)]
+        for thread in (thread for thread in threads if thread is not existing):
+            try:
+                await self._save(thread["thread_id"])
+            except StorageError:
+                thread_table().remove(thread)
+                raise
         return iterate(threads)
+
+    async def save_patched(
+        self, original: Any, conn: Any, thread_id: Any, **options: Any
+    ) -> AsyncIterator[Any]:
+        """Save a thread's new metadata, or else put the old back."""
+        async with self._lock_of(thread_id):
+            thread = find_thread(thread_id) or {}
+            before = {key: thread.get(key) for key in ("metadata", "updated_at")}
+            patched = [one async for one in await original(conn, thread_id, **options)]
+            try:
+                await asyncio.to_thread(write_threads, self._database, patched)
+            except StorageError:
+                thread_table().change(thread, before)
+                raise
+        return iterate(patched)
 
     async def save_after_turn(
         self, original: Any, conn: Any, thread_id: Any, *args: Any, **options: Any
@@ -54,7 +78,11 @@ class ThreadList:
         try:
             await original(conn, thread_id, *args, **options)
         finally:
-            await self._save(thread_id, flush=True)
+            try:
+                await self._save(thread_id, flush=True)
+            except StorageError as error:
+                # The turn is stored, or has its own error. Failing here would cut off its stream.
+                logger.warning("The status of thread %s is not saved. %s", thread_id, error)
 
     async def save_for_run(
         self, original: Any, conn: Any, assistant: Any, run: Any, **options: Any
@@ -70,10 +98,10 @@ class ThreadList:
             await self._save(runs[0]["thread_id"])
         return iterate(runs)
 
-    async def delete_in_order(self, original: Any, *args: Any, **options: Any) -> Any:
-        """Delete one at a time: the runtime finds a thread's position, waits, and then uses it."""
-        async with self._in_order:
-            return await original(*args, **options)
+    async def delete_in_order(self, original: Any, conn: Any, thread_id: Any, ctx: Any) -> Any:
+        """Delete a thread once its record has been written."""
+        async with self._lock_of(thread_id):
+            return await original(conn, thread_id, ctx)
 
     async def get_with_values(self, original: Any, *args: Any, **options: Any) -> Any:
         """Load a thread's messages when its record is asked for."""
@@ -87,17 +115,21 @@ class ThreadList:
     async def search_with_values(self, original: Any, conn: Any, **query: Any) -> Any:
         """Load the messages that a search filters by or returns."""
         if query.get("values"):
-            for thread in list(GLOBAL_STORE["threads"]):
+            for thread in thread_table():
                 await self._load_values(thread)
         elif query.get("extract") or "values" in (query.get("select") or ["values"]):
             page, _ = await original(conn, **{**query, "select": ["thread_id"], "extract": None})
             ids = {thread["thread_id"] async for thread in page}
-            for thread in [t for t in GLOBAL_STORE["threads"] if t["thread_id"] in ids]:
+            for thread in filter(None, map(find_thread, ids)):
                 await self._load_values(thread)
         return await original(conn, **query)
 
+    def _lock_of(self, thread_id: Any) -> asyncio.Lock:
+        """Without this, a slow write could bring back a thread that was deleted meanwhile."""
+        return self._locks.setdefault(UUID(str(thread_id)), asyncio.Lock())
+
     async def _save(self, thread_id: Any, *, flush: bool = False) -> None:
-        async with self._in_order:
+        async with self._lock_of(thread_id):
             if thread := find_thread(thread_id):
                 await asyncio.to_thread(write_threads, self._database, [thread], flush=flush)
 
