@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from pathlib import Path
 from uuid import uuid4
 
@@ -8,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.agent import Thread
 from tests.support.provider import Provider
 from tests.support.servers import ROOT, SETTING_PREFIXES, DevServer
+from tests.support.tool_schemas import share_memory_tool_schemas
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +20,8 @@ settings.load_profile("quick")
 SAMPLE_TOOLS = ROOT / "tests/support/sample_tools.py"
 # A test that uses Chromium or the Postgres cluster is in the second tier without being marked.
 SLOW_FIXTURES = {"browser", "cluster"}
+# These files have few tests that take long. They go first, or one worker would end up alone.
+LONGEST = ("test_terminal.py", "test_access.py", "test_durability.py", "test_mcp.py")
 
 
 def pytest_configure():
@@ -28,9 +33,24 @@ def pytest_configure():
     product_settings.ENV_FILE = Path(os.devnull)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Import the tests cheaply, and keep the garbage collector from walking the libraries."""
+    # Or each worker of each run compiles the project and its tests anew.
+    sys.dont_write_bytecode = False
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Put each test in its tier, and in a group that one worker runs."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames) or "a_real_model" in item.name:
             item.add_marker(pytest.mark.slow)
@@ -68,7 +88,10 @@ def shared_server(provider, tmp_path_factory):
     """One `langgraph dev` with no keys, which tests share by being different users."""
     folder = tmp_path_factory.mktemp("server")
     tools = {"CHAT_AGENT_TOOLS": SAMPLE_TOOLS, "PAYMENTS": folder / "payments"}
-    with DevServer(folder, **provider.env, **tools) as server:
+    server = DevServer(folder, **provider.env, **tools)
+    # A fork would hide a fault that depends on the order of imports, so this server is not one.
+    server.cold = True
+    with server:
         yield server
 
 
@@ -112,6 +135,7 @@ def build(model, database, monkeypatch):
     from chat_agent.server.sqlite.store import Store
 
     monkeypatch.setattr("chat_agent.models.calling._FIRST_WAIT", 0.001)
+    share_memory_tool_schemas(monkeypatch)
 
     def build(**arguments):
         for name, value in {**model.env, **arguments}.items():

@@ -3,13 +3,39 @@
 import shutil
 import signal
 import threading
-import time
 
 import pytest
 
 from tests.conftest import SAMPLE_TOOLS
 from tests.support.provider import call, calls, say
 from tests.support.servers import DevServer, eventually
+
+# The runtime saves its own state every ten seconds. Added to a file of tools, this has its loop
+# save once when the file `save` appears, and never again, so that a kill finds that state stale.
+SAVE_ON_REQUEST = """
+import pathlib, threading, time, types
+
+def _save_on_request():
+    request = pathlib.Path("save")
+    while not request.exists():
+        time.sleep(0.05)
+    from langgraph_runtime_inmem import _persistence
+
+    _persistence.stop_flush_loop()
+    stops = iter([False, True])
+    _persistence._flush_loop(types.SimpleNamespace(wait=lambda timeout: next(stops)))
+    request.unlink()
+
+threading.Thread(target=_save_on_request, daemon=True).start()
+"""
+
+
+def save_runtime_state(server):
+    pickle = server.folder / ".langgraph_api/.langgraph_ops.pckl"
+    pickle.unlink(missing_ok=True)
+    (request := server.folder / "save").touch()
+    eventually(lambda: not request.exists())
+    assert pickle.exists()
 
 
 def snapshot(server):
@@ -28,16 +54,18 @@ def hang_up():
 
 
 def test_nothing_answered_is_lost_and_nothing_runs_twice(model, tmp_path, hang_up):
-    ledger = tmp_path / "payments"
-    with DevServer(tmp_path, **model.env, CHAT_AGENT_TOOLS=SAMPLE_TOOLS, PAYMENTS=ledger) as server:
+    ledger, tools = tmp_path / "payments", tmp_path / "tools.py"
+    tools.write_text(SAMPLE_TOOLS.read_text() + SAVE_ON_REQUEST)
+    with DevServer(tmp_path, **model.env, CHAT_AGENT_TOOLS=tools, PAYMENTS=ledger) as server:
         client, sdk = server.client("小王"), server.sdk()
         client.conversation("deleted").send("to be deleted")
         release = threading.Event()
         model.script(say("Slow", release, " answer"))
         slow = sdk.threads.create(metadata={"name": "slow", "course": {"id": 7}})["thread_id"]
         run = sdk.runs.create(slow, "agent", input={"messages": ["slow"]})
-        # The runtime saves its own state every ten seconds: here, with that run unfinished.
-        time.sleep(11)
+        # The runtime saves its own state while that run is under way.
+        eventually(lambda: model.last[-1]["content"] == "slow")
+        save_runtime_state(server)
         release.set()
         sdk.runs.join(slow, run["run_id"])
 

@@ -15,6 +15,7 @@ import pytest
 from langgraph_sdk import get_sync_client
 
 from chat_agent.client import ChatClient
+from tests.support.forking import Forker
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -34,6 +35,9 @@ def environment(**settings):
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server compiles the project anew
     quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
     return {**kept, **quiet, **{name: str(value) for name, value in settings.items()}}
+
+
+FORKER = Forker(environment())
 
 
 def missing(reason):
@@ -69,6 +73,8 @@ class Server:
     """A server process. Subclasses say how it is started."""
 
     health = "/ok"
+    # A cold server starts in a new interpreter. The others are forked, if they can be.
+    cold = False
 
     def __init__(self, folder, **settings):
         self.folder = Path(folder)
@@ -86,9 +92,14 @@ class Server:
         raise NotImplementedError
 
     def spawn(self):
+        command = self.command()
+        in_this_venv = command[0] in (BIN / "langgraph", BIN / "chat-agent")
+        if in_this_venv and not self.cold and FORKER.can_start(self.env):
+            self.process = FORKER.start(command, cwd=self.folder, env=self.env, log=self.log)
+            return self
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self.command(),
+                command,
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,
@@ -113,7 +124,9 @@ class Server:
         return False
 
     def kill(self):
-        kill_tree(self.process.pid)
+        # The id of a process that has ended may be another's by now.
+        if self.process.poll() is None:
+            kill_tree(self.process.pid)
         self.process.wait()
 
     def restart(self):
