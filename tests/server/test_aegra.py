@@ -17,11 +17,12 @@ from tests.conftest import SAMPLE_TOOLS
 from tests.server import access
 from tests.server.access import *  # noqa: F403
 from tests.server.access import key_of, keys
+from tests.server.openai_suite import *  # noqa: F403
 from tests.support.aegra import NEEDS, PYTHON, Aegra, Cluster
 from tests.support.provider import call, last_text, say
 from tests.support.servers import eventually
 
-SPARE_USERS = [f"user{number}" for number in range(50)]
+SPARE_USERS = [f"user{number}" for number in range(100)]
 # Aegra's own wait before it gives a dead process's runs to another is 45 to 135 seconds.
 QUICK_RECOVERY = {
     "LEASE_DURATION_SECONDS": 10,
@@ -62,6 +63,12 @@ def key():
 def connect(cluster, model, key):
     servers = itertools.cycle(cluster.servers)
     return lambda **options: next(servers).client(api_key=key, **options)
+
+
+@pytest.fixture
+def v1(cluster, model, key):
+    servers = itertools.cycle(cluster.servers)
+    return lambda: next(servers).openai(key)
 
 
 def test_export_and_import_move_a_user_from_sqlite(connect, server, user, model):

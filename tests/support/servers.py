@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import httpx2
+import openai
 import psutil
 import pytest
 from langgraph_sdk import get_sync_client
@@ -22,6 +24,7 @@ BIN = Path(sys.executable).parent
 SETTING_PREFIXES = ("CHAT_AGENT_", "OPENAI_", "DEEPSEEK_", "LANGSMITH_", "LANGCHAIN_")
 # One client, since making one loads every certificate; no reuse, since servers are killed.
 HTTP = httpx.Client(trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+_OPENAI = httpx2.Client(trust_env=False, limits=httpx2.Limits(max_keepalive_connections=0))
 
 
 def free_port():
@@ -138,6 +141,9 @@ class Server:
 
     def sdk(self, key=None):
         return get_sync_client(url=self.url, api_key=key)
+
+    def openai(self, key="none", **options):
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, http_client=_OPENAI, **options)
 
     def stored_bytes(self):
         folders = (self.data, self.folder / ".langgraph_api")

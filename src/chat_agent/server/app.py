@@ -15,6 +15,7 @@ from chat_agent.server.assembly import this_server
 from chat_agent.server.errors import Refused
 from chat_agent.server.followups import Followups
 from chat_agent.server.gc_tuning import tune_collector
+from chat_agent.server.openai_api import routes as openai_routes
 from chat_agent.server.services import Services
 from chat_agent.server.sqlite.errors import StorageError
 
@@ -43,7 +44,7 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(StoreGuard, services)
     app.add_middleware(BodyChecks)
     app.add_middleware(Gate, services)
-    for router in (*routes.ROUTERS, page.router):
+    for router in (*routes.ROUTERS, openai_routes.router, page.router):
         app.include_router(router)
     return app
 

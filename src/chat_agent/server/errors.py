@@ -2,6 +2,8 @@
 
 from starlette.responses import JSONResponse
 
+_OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
 
 class Refused(Exception):
     """A request that cannot be carried out.
@@ -24,7 +26,16 @@ class Refused(Exception):
         self.code = code
         self.headers = headers or {}
 
-    def response(self) -> JSONResponse:
-        """The refusal in the form that the server's own routes use."""
+    def as_openai_error(self) -> dict[str, object]:
+        """The refusal in the form that OpenAI's clients read."""
+        usual = "server_error" if self.status >= 500 else "invalid_request_error"
+        kind = _OPENAI_TYPES.get(self.status, usual)
+        return {"error": {"message": self.detail, "type": kind, "param": None, "code": self.code}}
+
+    def response(self, path: str = "") -> JSONResponse:
+        """The refusal in the form that the server's own routes use, or OpenAI's under /v1."""
+        if path.startswith("/v1/"):
+            status = 400 if self.status == 422 else self.status
+            return JSONResponse(self.as_openai_error(), status, self.headers)
         body = {"detail": self.detail} | ({"code": self.code} if self.code else {})
         return JSONResponse(body, self.status, self.headers)

@@ -46,7 +46,8 @@ class Gate:
                 return await send({"type": "websocket.close", "code": 1008})
             if not is_open:
                 refusal.headers["access-control-allow-origin"] = "*"
-            return await refusal.response()(scope, receive, send)
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            return await refusal.response(path)(scope, receive, send)
         return await self._app(scope, receive, send)
 
     async def _check_caller(self, scope: Scope) -> None:
@@ -55,7 +56,8 @@ class Gate:
         preflight = method == "OPTIONS" and "access-control-request-method" in headers
         if preflight or (method in ("GET", "HEAD") and _PUBLIC.fullmatch(path)):
             return
-        is_ours, has_own_auth = path.startswith("/chat/"), self._authenticator.mode == "own"
+        is_ours = path.startswith(("/chat/", "/v1/"))
+        has_own_auth = self._authenticator.mode == "own"
         if is_ours and has_own_auth and "x-api-key" in headers:
             # Our clients send their key in this header, and most auth handlers read a bearer token.
             headers.setdefault("authorization", f"Bearer {headers['x-api-key']}")

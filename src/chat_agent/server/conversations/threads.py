@@ -1,5 +1,6 @@
 """Reading and changing a caller's threads, through the server's standard routes."""
 
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -93,6 +94,13 @@ async def update(caller: Caller, thread_id: str, /, **metadata: Any) -> Raw:
 async def delete(caller: Caller, thread_id: str) -> None:
     """Delete a thread for good."""
     await caller.api.json("DELETE", f"/threads/{thread_id}")
+
+
+async def delete_if_unused(caller: Caller, thread: Raw) -> None:
+    """A refused first message leaves no empty conversation, unless another request is using it."""
+    with suppress(Refused):
+        if not await caller.api.json("GET", f"/threads/{thread['thread_id']}/runs", limit=1):
+            await delete(caller, thread["thread_id"])
 
 
 def graph_id_of(caller: Caller, thread: Raw) -> str:

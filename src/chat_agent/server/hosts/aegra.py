@@ -66,6 +66,9 @@ class AegraHost(Host):
         service = get_langgraph_service()
         return service.get_graph(graph_id, config=config, access_context="threads.read")  # type: ignore[no-any-return]
 
+    def lock(self, name: str) -> AbstractAsyncContextManager[Any]:
+        return self._locks.hold(name)
+
     def manifest_auth(self) -> object | None:
         auth: object = get_auth_instance()
         return auth

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
+from weakref import WeakValueDictionary
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
@@ -38,6 +39,7 @@ class Host:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._shapes: dict[str, GraphShape] = {}
+        self._named_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def prepare(self, check: Callable[[], None]) -> None:
         """Called as the server imports our app. A host may run `check` now, to fail sooner."""
@@ -102,6 +104,10 @@ class Host:
     def may_hold(self, thread_id: str, words: Sequence[str]) -> bool:
         """False only if the thread certainly lacks one of the words. This blocks."""
         return True
+
+    def lock(self, name: str) -> AbstractAsyncContextManager[Any]:
+        """A lock by name. It holds across processes only if the host can see to that."""
+        return self._named_locks.setdefault(name, asyncio.Lock())
 
     async def deliver_input(self, thread_id: str) -> None:
         """Add the messages of cancelled runs to the thread now, if this host has kept them."""

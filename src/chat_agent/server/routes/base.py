@@ -13,6 +13,9 @@ from chat_agent.server.caller import Caller, caller_of
 from chat_agent.server.conversations import threads
 from chat_agent.server.errors import Refused
 
+# The second header stops nginx from holding a reply back until it is whole.
+STREAM_HEADERS = {"cache-control": "no-store", "x-accel-buffering": "no"}
+
 
 class _Route(APIRoute):
     """Answers errors here, since handlers on the app would also change the host's own routes."""
@@ -24,18 +27,19 @@ class _Route(APIRoute):
             try:
                 return await handle(request)
             except Refused as refusal:
-                return refusal.response()
+                return refusal.response(self.path)
             except RequestValidationError as error:
                 first = error.errors()[0]
                 field = ".".join(map(str, first["loc"][1:])) or "The body"
-                return Refused(422, f"{field} is not valid: {first['msg'].lower()}.").response()
+                invalid = Refused(422, f"{field} is not valid: {first['msg'].lower()}.")
+                return invalid.response(self.path)
 
         return handle_errors
 
 
-def new_router() -> APIRouter:
-    """A router for routes under /chat/api."""
-    return APIRouter(prefix="/chat/api", include_in_schema=False, route_class=_Route)
+def new_router(prefix: str = "/chat/api") -> APIRouter:
+    """A router for some of our routes."""
+    return APIRouter(prefix=prefix, include_in_schema=False, route_class=_Route)
 
 
 def json_response(value: Any) -> Response:

@@ -1,7 +1,7 @@
 """Routes that start, follow and stop a turn. Each start answers with the turn's events."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -9,14 +9,13 @@ from fastapi import Body, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from chat_agent.client.messages import Raw
 from chat_agent.common.text import one_line, storable
 from chat_agent.common.users import TITLE_LENGTH
 from chat_agent.messages.questions import typed_answer
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import names, runs, threads, turns
 from chat_agent.server.errors import Refused
-from chat_agent.server.routes.base import OwnThread, Who, new_router
+from chat_agent.server.routes.base import STREAM_HEADERS, OwnThread, Who, new_router
 from chat_agent.server.routes.conversations import Which
 
 router = new_router()
@@ -76,7 +75,7 @@ async def send(who: Who, turn: _Send) -> Response:
         return _streamed(await runs.start(who, thread, changes=[said], **given))
     except Refused:
         if is_new:
-            await _delete_if_unused(who, thread)
+            await threads.delete_if_unused(who, thread)
         raise
 
 
@@ -128,13 +127,6 @@ async def stop(
     await runs.stop(who, thread, run)
 
 
-async def _delete_if_unused(who: Caller, thread: Raw) -> None:
-    """A refused first message leaves no empty conversation, unless another request is using it."""
-    with suppress(Refused):
-        if not await who.api.json("GET", f"/threads/{thread['thread_id']}/runs", limit=1):
-            await threads.delete(who, thread["thread_id"])
-
-
 def _streamed(run: runs.Run) -> StreamingResponse:
     async def lines() -> AsyncIterator[bytes]:
         async with aclosing(run.events()) as events:
@@ -142,6 +134,4 @@ def _streamed(run: runs.Run) -> StreamingResponse:
                 encoded = orjson.dumps(data, default=str)
                 yield b"event: %s\ndata: %s\n\n" % (name.encode(), encoded) if name else b":\n\n"
 
-    # The second header stops nginx from holding the reply back until it is whole.
-    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(lines(), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(lines(), headers=STREAM_HEADERS, media_type="text/event-stream")
