@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response
 
-from chat_agent.server import page, routes
+from chat_agent.server import routes
 from chat_agent.server.access.bodies import BodyChecks
 from chat_agent.server.access.gate import Gate
 from chat_agent.server.access.store_guard import StoreGuard
@@ -16,6 +16,8 @@ from chat_agent.server.errors import Refused
 from chat_agent.server.followups import Followups
 from chat_agent.server.gc_tuning import tune_collector
 from chat_agent.server.openai_api import routes as openai_routes
+from chat_agent.server.page import routes as page
+from chat_agent.server.page.renderers import Renderers
 from chat_agent.server.services import Services
 from chat_agent.server.sqlite.errors import StorageError
 
@@ -38,6 +40,7 @@ def create_app(services: Services) -> FastAPI:
 
     app = FastAPI(title="chat-agent", lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.chat_agent = services
+    app.state.renderers = Renderers()
     app.add_exception_handler(StorageError, _name_storage_fault)
     # The last one added is the first to see a request.
     app.add_middleware(Followups, services)

@@ -12,7 +12,7 @@ from pygments.util import ClassNotFound
 
 from chat_agent.common.cjk_markdown import unspaced_emphasis
 
-# Past these, parsing could hold the server for seconds.
+# Past these, parsing takes seconds.
 _LONGEST_MARKDOWN = 100_000
 _LONGEST_HIGHLIGHTED = 20_000
 _MOST_BRACKETS = 2_000
@@ -63,7 +63,13 @@ _parser.add_render_rule("th_open", _cell)
 _parser.add_render_rule("td_open", _cell)
 
 
+def plain(text: str) -> str:
+    """The text as it was written."""
+    return f'<p class="plain">{escape(text)}</p>'
+
+
 def render(text: str) -> str:
+    """The text as Markdown. This can take very long, so the server calls it through `Renderers`."""
     if len(text) > _LONGEST_MARKDOWN or text.count("[") > _MOST_BRACKETS:
-        return f'<p class="plain">{escape(text)}</p>'
+        return plain(text)
     return str(_parser.render(text))

@@ -1,11 +1,13 @@
 """The page's files, and the route that renders its Markdown."""
 
+import asyncio
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
-from chat_agent.server.page.markdown import render
+from chat_agent.common.text import storable
+from chat_agent.server.page.renderers import Renderers
 
 router = APIRouter(prefix="/chat", include_in_schema=False)
 
@@ -51,5 +53,6 @@ def static(name: str, request: Request) -> Response:
 
 
 @router.post("/api/render")
-def render_all(texts: list[str]) -> list[str]:
-    return [render(text) for text in texts]
+async def render_all(texts: list[str], request: Request) -> list[str]:
+    renderers: Renderers = request.app.state.renderers
+    return await asyncio.to_thread(renderers.render_all, storable(texts))

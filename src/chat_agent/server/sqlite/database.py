@@ -79,10 +79,8 @@ class Database:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._owner.acquire(timeout=wait)
             check_format(self.path)
-            self.connection = sqlite3.connect(
-                self.path, timeout=_PATIENT_MS / 1000, check_same_thread=False
-            )
-            self.connection.executescript(_OPTIONS + _SCHEMA)
+            self.connection = self.connect()
+            self.connection.executescript(_SCHEMA)
             self._scrubber = Scrubber(self.path, self.connection, self.lock)
         except Timeout:
             raise StorageError(
@@ -92,6 +90,12 @@ class Database:
             raise StorageError(f"Cannot use {folder}. {explained(error, folder)}") from None
         # The last server may have been killed before it had scrubbed a deletion.
         self._scrubber.schedule()
+
+    def connect(self) -> sqlite3.Connection:
+        """Open the one connection that everything shares, so that any changes can be atomic."""
+        connection = sqlite3.connect(self.path, timeout=_PATIENT_MS / 1000, check_same_thread=False)
+        connection.executescript(_OPTIONS)
+        return connection
 
     @contextmanager
     def transaction(self, *, flush: bool = False) -> Iterator[sqlite3.Connection]:
