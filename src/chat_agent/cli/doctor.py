@@ -16,7 +16,9 @@ from chat_agent.launcher.launch import is_listening
 from chat_agent.models.endpoint import configured
 from chat_agent.models.errors import ModelError
 from chat_agent.models.local.weights import locate
-from chat_agent.server.sqlite.database import FILENAME, StorageError, check_format
+from chat_agent.server.sqlite.database import FILENAME
+from chat_agent.server.sqlite.errors import StorageError, explained
+from chat_agent.server.sqlite.health import check_file
 from chat_agent.settings import (
     Settings,
     SettingsError,
@@ -104,12 +106,11 @@ def _storage(settings: Settings) -> str:
     folder = settings.data_dir
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=folder).close()
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(2**16))  # A full disk still takes an empty file.
     except OSError as error:
-        raise StorageError(
-            f"Cannot write to {folder} ({error}); check CHAT_AGENT_DATA_DIR."
-        ) from None
-    check_format(folder / FILENAME)
+        raise StorageError(f"Cannot write to {folder}. {explained(error, folder)}") from None
+    check_file(folder / FILENAME)
     return str(folder)
 
 
