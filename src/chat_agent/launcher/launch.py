@@ -1,6 +1,7 @@
 """Starting a server for as long as any command needs it."""
 
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from chat_agent.settings import SettingsError, is_loopback
 
 _START_SECONDS = 120
 _END_SECONDS = 10
+_NEARLY_FULL_BYTES = 2**20
 
 
 class LaunchError(RuntimeError):
@@ -69,19 +71,20 @@ def server_at(
     leases = Leases(data_folder, port)
 
     def ensure() -> None:
-        with leases.startup_lock:
-            if not _is_alive(host, port):
-                with starting():
-                    _start(host, port, data_folder / "server.log")
+        try:
+            with leases.startup_lock:
+                if not _is_alive(host, port):
+                    with starting():
+                        _start(host, port, data_folder / "server.log")
+        except OSError as error:
+            raise _unusable(data_folder, error) from None
 
     try:
         data_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with leases.startup_lock:
             lease = leases.take()
     except OSError as error:
-        raise LaunchError(
-            f"Cannot use {data_folder} ({error}); check CHAT_AGENT_DATA_DIR."
-        ) from None
+        raise _unusable(data_folder, error) from None
     try:
         ensure()
         yield ensure
@@ -109,8 +112,22 @@ def _start(host: str, port: int, log: Path) -> None:
             process.kill()
             said = re.findall("^chat-agent: (.*)", log.read_text("utf-8", "replace"), re.M)
             kind = SettingsError if process.returncode == 2 else LaunchError
-            raise kind(said[-1] if said else f"The server did not start; see {log}.")
+            unsaid = _full_disk(log.parent) or f"The server did not start; see {log}."
+            raise kind(said[-1] if said else unsaid)
         time.sleep(0.05)
+
+
+def _unusable(folder: Path, error: OSError) -> LaunchError:
+    otherwise = f"Cannot use {folder} ({error}); check CHAT_AGENT_DATA_DIR."
+    return LaunchError(_full_disk(folder if folder.exists() else folder.parent) or otherwise)
+
+
+def _full_disk(folder: Path) -> str | None:
+    """Say so if the disk is full. The server cannot, since its log is on that disk."""
+    with suppress(OSError):
+        if shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES:
+            return f"The disk is full; free some space for {folder}, then try again."
+    return None
 
 
 def _wait_for_end(leases: Leases) -> None:

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 
+from chat_agent.launcher.code_page import prepare_dev_server
 from chat_agent.launcher.leases import Leases
 from chat_agent.launcher.manifest import OUR_MANIFEST, Manifest, manifest_to_serve
 from chat_agent.server.gc_tuning import collector_paused
@@ -37,6 +38,7 @@ def run(address: str, port: int, manifest: Manifest, *, adopter: str | None = No
         database = host.database
         # The settings may hold relative paths, so this comes before any change of folder.
         importlib.import_module("chat_agent.graph")
+    prepare_dev_server()
     if adopter:
         print(f"Gave {adopt(database, adopter)} conversations to {adopter}.", flush=True)
     if manifest == OUR_MANIFEST:
