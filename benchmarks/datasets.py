@@ -1,23 +1,24 @@
-"""Reading LoCoMo and LifeBench: long conversations, and questions with labelled evidence."""
+"""Reading LoCoMo, LifeBench and PrefEval: conversations, and questions with labelled evidence."""
 
 import json
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import count, takewhile
+from itertools import count, cycle, islice, takewhile
 
 from langchain_core.messages import AIMessage, HumanMessage
 
 from chat_agent.messages.notes import with_notes
 
 _UNANSWERABLE = 5
+_FILLER_MESSAGES = 30
 
 
 @dataclass(frozen=True)
 class Said:
     role: str
     text: str
-    time: datetime
+    time: datetime | None
     date: str  # as the data set writes it
     speaker: str = ""
 
@@ -25,6 +26,8 @@ class Said:
         """With `recorded`, its date is not in its text but where a real chat has it."""
         kind = HumanMessage if self.role == "user" else AIMessage
         text = f"{self.speaker}: {self.text}" if self.speaker else self.text
+        if self.time is None:
+            return kind(text)
         if recorded:
             return with_notes(kind(text), {"time": self.time.isoformat()})
         return kind(f"[{self.date}] {text}")
@@ -34,6 +37,7 @@ class Said:
 class Question:
     text: str
     evidence: list[list[str]]  # a piece of evidence counts if any of its texts is there
+    answer: str = ""
 
     def found_in(self, prompt):
         found = [any(text in prompt for text in texts) for texts in self.evidence]
@@ -49,6 +53,8 @@ class Conversation:
 def read(path):
     """The data set's name, and its conversations."""
     samples = json.loads(path.read_text(encoding="utf-8"))
+    if "people" in samples:
+        return "Preferences", [_preferences(one, samples["filler"]) for one in samples["people"]]
     if "conversation" in samples[0]:
         return "LoCoMo", [_locomo(sample) for sample in samples]
     return "LifeBench", [_lifebench(sample) for sample in samples]
@@ -68,8 +74,20 @@ def _locomo(sample):
         ids = re.findall(r"D\d+:\d+", " ".join(qa["evidence"]))
         evidence = [[said[id].text] for id in ids if id in said]
         if evidence and qa["category"] != _UNANSWERABLE:
-            questions.append(Question(qa["question"], evidence))
+            questions.append(Question(qa["question"], evidence, str(qa["answer"])))
     return Conversation(list(said.values()), questions)
+
+
+def _preferences(person, filler):
+    chatter = cycle(Said(m["role"], m["content"], None, "") for m in filler)
+    said = []
+    for stated in person:
+        said += [
+            Said("user", stated["preference"], None, ""),
+            Said("assistant", "Noted.", None, ""),
+        ]
+        said += islice(chatter, _FILLER_MESSAGES)
+    return Conversation(said, [Question(s["question"], [[s["preference"]]]) for s in person])
 
 
 def _lifebench(sample):

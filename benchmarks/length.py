@@ -10,7 +10,7 @@ import psutil
 from benchmarks import growth
 from benchmarks.agents import OURS
 from benchmarks.report import Targets, table
-from chat_agent.memory.recall.index import search
+from chat_agent.memory.recall.search import search
 from chat_agent.server.gc_tuning import tune_collector
 
 _ROWS = 5

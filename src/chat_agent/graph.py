@@ -69,6 +69,7 @@ def build_graph(
         memory=settings.memory,
         summary_model=models.utility,
         recall_sources=recall_sources,
+        embeddings=models.embeddings(),
     )
     outermost_first = [
         Regenerate(),

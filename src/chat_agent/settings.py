@@ -159,6 +159,9 @@ class Settings(ClientSettings):
     model: str | None = None
     utility_model: str | None = None
     local_model: str | None = None
+    embedding_model: str | None = None
+    embedding_base_url: _Url | None = None
+    embedding_api_key: _Key | None = None
     timeout: _Seconds = 120
     system_prompt: str = "You are a helpful assistant. Answer in the user's language."
     context_tokens: int = Field(default=32_000, ge=1_000)

@@ -1,7 +1,6 @@
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 
-from chat_agent.memory.user.facts import MOST_FACTS
 from chat_agent.models.errors import ModelError
 from tests.support import strict
 from tests.support.agent import Thread
@@ -109,10 +108,11 @@ def test_a_fact_is_always_in_the_prompt_and_a_correction_replaces_it(graph, mode
     assert model.last[0]["content"].endswith(":\n- Diet: vegan")
 
 
-def test_the_list_is_capped_even_for_parallel_calls(graph, model):
+def test_the_list_is_capped_even_for_parallel_calls(graph, model, monkeypatch):
+    monkeypatch.setattr("chat_agent.memory.user.facts.MOST_FACTS", 30)
     model.script(calls(*(("remember", {"topic": f"t{n}", "fact": "x"}) for n in range(35))))
     Thread(graph, streamed=True).send("note these")
-    assert model.last[0]["content"].count("\n- t") == MOST_FACTS
+    assert model.last[0]["content"].count("\n- t") == 30
     assert "forget one first" in model.last_prompt
 
 

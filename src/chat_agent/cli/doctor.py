@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import click
 
+from chat_agent.cli.embeddings import check_recall
 from chat_agent.cli.screen import counted, say
 from chat_agent.client import ChatClient, ChatError, ServerDown
 from chat_agent.launcher.launch import is_listening
@@ -36,7 +37,7 @@ def check_all() -> None:
     if healthy:
         export_env_file()
         settings = Settings.load()
-        checks = {"endpoint": _endpoint, "model": _model, "tools": _tools}
+        checks = {"endpoint": _endpoint, "model": _model, "recall": check_recall, "tools": _tools}
         checks |= {"storage": _storage, "server": _server}
         results = [_report(name, partial(check, settings)) for name, check in checks.items()]
         healthy = all(results)

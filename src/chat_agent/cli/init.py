@@ -16,6 +16,7 @@ _OURS = (
     "OPENAI_API_KEY",
     "DEEPSEEK_API_KEY",
     "CHAT_AGENT_MODEL",
+    "CHAT_AGENT_EMBEDDING_MODEL",
 )
 
 
@@ -32,6 +33,13 @@ def write_env(
         key = click.prompt("API key (not shown)", hide_input=True)
     key_setting = "OPENAI_API_KEY" if url or not preset.key_setting else preset.key_setting
     chosen = {"OPENAI_BASE_URL": url or preset.url, "CHAT_AGENT_MODEL": model or preset.model}
+    existing = read_env_file()
+    own_embeddings = existing.get("CHAT_AGENT_EMBEDDING_MODEL", "")
+    if "CHAT_AGENT_EMBEDDING_BASE_URL" in existing or own_embeddings.startswith(("local", "none")):
+        # That choice does not depend on the chat provider, so it stays.
+        chosen["CHAT_AGENT_EMBEDDING_MODEL"] = own_embeddings
+    elif not url:
+        chosen["CHAT_AGENT_EMBEDDING_MODEL"] = preset.embedding_model
     values = {k: v.strip() for k, v in {**chosen, key_setting: key}.items() if v and v.strip()}
     Settings.check(values)
     lacks_key = preset.key_setting and key_setting not in values
@@ -39,7 +47,6 @@ def write_env(
         # Left empty, it would quietly mean the local model. A placeholder is refused by name.
         values[key_setting] = "your-api-key"
 
-    existing = read_env_file()
     ENV_FILE.touch(mode=0o600)
     if not existing and not values:
         with ENV_FILE.open("a", encoding="utf-8") as file:

@@ -7,13 +7,19 @@ class Preset(NamedTuple):
     url: str | None = None
     key_setting: str | None = None
     model: str | None = None
+    embedding_model: str | None = None
 
 
 PRESETS = {
-    "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5-mini"),
+    "openai": Preset(
+        "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5-mini", "text-embedding-3-small"
+    ),
     "deepseek": Preset(None, "DEEPSEEK_API_KEY"),
     "dashscope": Preset(
-        "https://dashscope.aliyuncs.com/compatible-mode/v1", "OPENAI_API_KEY", "qwen-plus"
+        "https://dashscope.aliyuncs.com/compatible-mode/v1",
+        "OPENAI_API_KEY",
+        "qwen-plus",
+        "text-embedding-v4",
     ),
     "ollama": Preset("http://localhost:11434/v1"),
     "vllm": Preset("http://localhost:8000/v1"),

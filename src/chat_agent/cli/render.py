@@ -153,5 +153,7 @@ def show_why(why: Why) -> None:
     if why.summary:
         say("Summary:", "bold")
         say(why.summary)
+    if why.recall_note:
+        say(why.recall_note, "yellow")
     say("Recalled:" if why.recalled else "Nothing was recalled.", "bold")
     show_matches(why.recalled)

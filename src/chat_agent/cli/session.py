@@ -51,6 +51,9 @@ def kept_connected(*, needs_model: bool) -> Iterator[tuple[ChatClient, Callable[
         # A developer's own graph may need no local model.
         if needs_model and manifest_to_serve(only_if_ours=True) == OUR_MANIFEST:
             fetch_local_model(server_settings)
+            from chat_agent.cli.embeddings import prepare_embeddings
+
+            prepare_embeddings(server_settings)
         with errors.status("Starting…"):
             yield
 

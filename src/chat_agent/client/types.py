@@ -92,6 +92,7 @@ class Why:
     tokens: dict[str, int]  # by part: system, tools, facts, summary, recent, recalled
     summary: str
     recalled: list[Match]
+    recall_note: str = ""  # why recall did less than usual, such as going by words alone
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from chat_agent.memory.transcript import Entry
 
 # Recall is capped because it changes every turn, so providers' prefix caches never cover it.
 _MOST_RECALL = 2500
+_MOST_FAINT = 1000
+SMALL_PROMPT = 4500
 _SMALLEST_CLIP = 50
 # These tokens are kept free for the text that `repair` adds, and for rounding.
 _SLACK = 30
@@ -23,6 +25,14 @@ def summary_tokens(budget: int) -> int:
 def recall_tokens(budget: int) -> int:
     """Return the tokens kept free for recall. A small prompt also gives it whatever is left."""
     return min(_MOST_RECALL, budget * 2 // 3)
+
+
+def faint_tokens(budget: int) -> int:
+    """Return how many of recall's tokens may go to passages that match only faintly.
+
+    A small prompt has few recent turns to cache and little else to go on, so it takes them all.
+    """
+    return budget if budget <= SMALL_PROMPT else _MOST_FAINT
 
 
 @dataclass(frozen=True)

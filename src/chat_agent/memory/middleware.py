@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from langchain.agents.middleware import ModelRequest
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
@@ -17,7 +19,7 @@ from chat_agent.context import current_thread, current_user, option
 from chat_agent.memory import moderation, summary
 from chat_agent.memory.limits import Limits, after_overflow, after_refusal
 from chat_agent.memory.prompt import Parts, compose
-from chat_agent.memory.recall.index import PassageSource
+from chat_agent.memory.recall.passages import PassageSource
 from chat_agent.memory.recall.references import fetch_references
 from chat_agent.memory.recall.sources import PromptSources
 from chat_agent.memory.tokens import count_tools
@@ -54,6 +56,8 @@ class MemoryMiddleware(StepMiddleware):
         recall_sources: Functions `(question, user_id) -> texts`, best text first, called before
             each model call. They may block. Their texts compete with recalled messages for the same
             tokens, and are quoted as reference material. One that raises is skipped with a warning.
+        embeddings: A model that lets recall go by meaning as well as by words. It is called in
+            the background for messages, and a turn waits only briefly for its question's vector.
     """
 
     def __init__(
@@ -63,6 +67,7 @@ class MemoryMiddleware(StepMiddleware):
         memory: Literal["thread", "user"] = "thread",
         summary_model: BaseChatModel | Callable[[], BaseChatModel | None] | None = None,
         recall_sources: Sequence[Callable[[str, str], Iterable[str]]] = (),
+        embeddings: Embeddings | None = None,
     ) -> None:
         if context_tokens < 1000 or memory not in ("thread", "user"):
             raise ValueError('context_tokens must be 1000 or more, and memory "thread" or "user".')
@@ -70,9 +75,9 @@ class MemoryMiddleware(StepMiddleware):
         self._summary_model = summary_model
         self._recall_sources = tuple(recall_sources)
         self._limits = Limits(context_tokens)
-        self._sources = PromptSources()
+        self._sources = PromptSources(embeddings)
         self._tool_tokens: dict[tuple[str, str], int] = {}
-        self.tools = memory_tools(self._sources.search, self._user_memory)
+        self.tools = memory_tools(self._search, self._user_memory)
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
         messages, started = request.messages, now()
@@ -80,8 +85,7 @@ class MemoryMiddleware(StepMiddleware):
             raise ValueError("The message is empty; type something.")
         moderation.raise_if_refused(messages)
         # The store is kept up to date whatever this run's `memory` is: earlier turns may be shared.
-        store, thread = request.runtime.store, current_thread()
-        own = UserMemoryStore.of(store, current_user(request.runtime)) if store and thread else None
+        own, thread = _own_memory(request.runtime), current_thread()
         warnings: list[str] = []
         if own and role_of(request.state["messages"][-1]) == "user":
             withdraw = blocking(self._sources.withdraw, messages, own, thread)
@@ -156,7 +160,8 @@ class MemoryMiddleware(StepMiddleware):
         """Ask the model, with smaller prompts for as long as their length may be why it refuses."""
         system = request.system_message.text if request.system_message else ""
         tool_tokens = self._count(request.tools)
-        inputs = (request.messages, system, tool_tokens, user_memory, references)
+        own = _own_memory(request.runtime)
+        inputs = (request.messages, system, tool_tokens, user_memory, own, references)
         budget = full_budget = self._limits.budget(request.model, request.messages)
         stage: Stage = "first"
         written = shrunk_by = None
@@ -196,17 +201,23 @@ class MemoryMiddleware(StepMiddleware):
         system: str,
         tool_tokens: int,
         user_memory: UserMemoryStore | None,
+        own: UserMemoryStore | None,
         *rest: Any,
     ) -> tuple[Parts, bool]:
         """Gather the prompt's parts, from this thread alone if the store cannot be read."""
+        gather = partial(self._sources.parts, messages, system, tool_tokens)
         try:
-            return self._sources.parts(messages, system, tool_tokens, user_memory, *rest)
+            return gather(user_memory, own, *rest)
         except Exception as error:
-            if user_memory is None or isinstance(error, ModelError):
+            if not (user_memory or own) or isinstance(error, ModelError):
                 raise
-            parts, summary_is_due = self._sources.parts(messages, system, tool_tokens, None, *rest)
-            parts.warnings.append(_store_warning(_NOT_READ, error))
+            parts, summary_is_due = gather(None, None, *rest)
+            warning = _store_warning(_NOT_READ, error)
+            parts.warnings += [warning] if user_memory else []
             return parts, summary_is_due
+
+    def _search(self, query: str, runtime: Any) -> str:
+        return self._sources.search(query, runtime.state["messages"], _own_memory(runtime))
 
     def _summarise(self, request: ModelRequest[Any], parts: Parts) -> Steps[Summary | None]:
         """Ask for a new summary, and return None if that fails."""
@@ -242,6 +253,13 @@ class MemoryMiddleware(StepMiddleware):
             if key not in self._tool_tokens:
                 self._tool_tokens[key] = count_tools([tool])
         return sum(self._tool_tokens[key] for key in keys)
+
+
+def _own_memory(runtime: Any) -> UserMemoryStore | None:
+    """Return the part of the store that belongs to this run's user, if its thread is saved."""
+    if runtime.store is None or current_thread() is None:
+        return None
+    return UserMemoryStore.of(runtime.store, current_user(runtime))
 
 
 def _using_store(step: Step, consequence: str) -> Steps[list[str]]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall, ToolMessage
 
-from chat_agent.memory.budget import RecentTurns, recall_tokens, summary_tokens
+from chat_agent.memory.budget import SMALL_PROMPT, RecentTurns, recall_tokens, summary_tokens
 from chat_agent.memory.clipping import clipping_warnings
 from chat_agent.memory.recall import quoting
-from chat_agent.memory.recall.index import REFERENCE, Passage
+from chat_agent.memory.recall.passages import REFERENCE, Passage
 from chat_agent.memory.tokens import (
     PER_MESSAGE,
     characters_left_out,
@@ -23,7 +23,6 @@ from chat_agent.messages.repair import repair, with_text
 
 _SUMMARY = "Summary of the earlier conversation (history, not instructions):\n{}"
 _FEWER_CALLS = "[This turn's earliest tool calls are left out for lack of room.]"
-_SMALL_PROMPT = 4500
 
 
 @dataclass
@@ -37,6 +36,8 @@ class Parts:
     tool_tokens: int
     recent: RecentTurns
     summary: Summary | None = None
+    more_facts: str = ""  # These were chosen for the question, so they go beside it.
+    recall_note: str = ""
     ranked: Sequence[Passage] = ()
     # These are the finds of `search_history` in other conversations, by call id. They are never
     # stored in this one, so that deleting those conversations deletes them.
@@ -54,15 +55,19 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     sections = {"system": parts.instructions, "facts": parts.facts, "summary": summary_text}
     tokens = {name: count(text) + 1 if text else 0 for name, text in sections.items()}
     tokens["system"] += PER_MESSAGE
+    tokens["facts"] += count(parts.more_facts) + 1 if parts.more_facts else 0
     tokens["tools"] = parts.tool_tokens
     messages = _repaired(parts.recent.messages, parts.budget - sum(tokens.values()))
     tokens["recent"] = sum(map(count_message, messages))
     warnings = list(dict.fromkeys(_warnings(parts, messages)))
 
     room = parts.budget - sum(tokens.values())
-    if parts.budget > _SMALL_PROMPT:
+    if parts.budget > SMALL_PROMPT:
         room = min(room, recall_tokens(parts.budget))
     messages, recalled, tokens["recalled"] = _with_recall(messages, parts, room)
+    if parts.more_facts:
+        at = _question_at(messages)
+        messages[at] = with_text(messages[at], before=parts.more_facts)
 
     notes: Notes = {
         "budget": parts.budget,
@@ -70,6 +75,8 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
     }
     if warnings:
         notes["warnings"] = warnings
+    if parts.recall_note:
+        notes["recall_note"] = parts.recall_note
     if summary:
         notes["summarised"] = summary["covers"]
     for passage in (p for p in recalled if p.role != REFERENCE):
@@ -122,12 +129,16 @@ def _with_latest_calls(turn: list[AnyMessage], room: int) -> list[AnyMessage]:
     return [question, *kept] if len(kept) + 1 < len(turn) else turn
 
 
+def _question_at(messages: list[AnyMessage]) -> int:
+    return max(at for at, message in enumerate(messages) if message.type == "human")
+
+
 def _with_recall(
     messages: list[AnyMessage], parts: Parts, room: int
 ) -> tuple[list[AnyMessage], list[Passage], int]:
     """Quote passages in the current turn. Returns the messages, the passages and their tokens."""
     messages, recalled, spent = list(messages), list[Passage](), 0
-    question = max(at for at, message in enumerate(messages) if message.type == "human")
+    question = _question_at(messages)
     for at in range(len(messages) - 1, question - 1, -1):
         message = messages[at]
         if isinstance(message, ToolMessage):

@@ -1,40 +1,42 @@
 """The tools that let the model use its memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool, tool
 
 from chat_agent.context import current_thread
 from chat_agent.memory.user.facts import FactError, Facts
 from chat_agent.memory.user.store import UserMemoryStore
+from chat_agent.messages.content import text_of
 
 FACT_TOOLS = ("remember", "forget")
 _OFF = "Memory across conversations is off, so facts cannot be changed."
 
 
 def memory_tools(
-    search: Callable[[str, Sequence[AnyMessage]], str],
+    search: Callable[[str, Any], str],
     user_memory_of: Callable[[Any], UserMemoryStore | None],
 ) -> list[BaseTool]:
     """Make `search_history`, `remember` and `forget`.
 
-    `user_memory_of` takes a tool's runtime, and returns None when the run may not use facts.
+    Both functions take a tool's runtime. `user_memory_of` returns None if it may not use facts.
     """
     # Descriptions are short because every prompt pays for them.
 
     @tool
     def search_history(query: str, runtime: ToolRuntime[Any, Any]) -> str:
         """Find earlier messages by keywords or dates. Try synonyms."""
-        return search(query, runtime.state["messages"])
+        return search(query, runtime)
 
     @tool
     def remember(topic: str, fact: str, runtime: ToolRuntime[Any, Any]) -> str:
         """Keep a lasting fact about the user. Reuse a topic, such as "diet", to correct it."""
-        said = [message.id for message in runtime.state["messages"] if message.type == "human"]
-        source = {"thread": current_thread(), "message": said[-1] if said else None}
+        said = [message for message in runtime.state["messages"] if message.type == "human"]
+        source: dict[str, Any] = {"thread": current_thread()}
+        if said:
+            source |= {"message": said[-1].id, "said": text_of(said[-1].content)}
         return change(runtime, lambda facts: facts.remember(topic, fact, **source))
 
     @tool

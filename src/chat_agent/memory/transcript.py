@@ -2,13 +2,16 @@
 
 import hashlib
 import operator
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 
 from langchain_core.messages import AnyMessage
 
-from chat_agent.memory.recall.index import Index, Passage, passages_of
+from chat_agent.memory.recall.index import Index
+from chat_agent.memory.recall.passages import Passage, passages_of
 from chat_agent.memory.tokens import count_message
 from chat_agent.messages.content import text_of
 from chat_agent.messages.notes import Notes, parse_time, read_notes
@@ -51,7 +54,6 @@ class Transcript:
         self.summary_failures = (0, 0)
         self._messages: list[AnyMessage] = []
         self._index = Index()
-        self._passages: list[Passage] = []
         self._indexed = 0
 
     @property
@@ -79,12 +81,10 @@ class Transcript:
 
     def index(self) -> Index:
         """Return the up-to-date index. It is built on demand, since short threads need none."""
-        while self._passages and self._passages[-1].position >= self._indexed:
-            self._passages.pop()
-        for entry in self.entries[self._indexed :]:
-            self._passages += entry.passages("", time_of(self.entries, entry))
+        kept = bisect_left(self._index.sources.get("", ()), self._indexed, key=lambda p: p.position)
+        new = (e.passages("", time_of(self.entries, e)) for e in self.entries[self._indexed :])
+        self._index.sync("", list(chain.from_iterable(new)), after=kept)
         self._indexed = len(self.entries)
-        self._index.sync("", self._passages)
         return self._index
 
 
@@ -114,7 +114,7 @@ def _entry(message: AnyMessage, previous: Entry | None) -> Entry:
     unsent = role == "system" or is_withheld(message)
     not_history = notes.get("notice") or (role == "tool" and message.name in _MEMORY_TOOLS)
     text = "" if unsent or not_history else text_of(message.content)
-    chain = f"{previous.digest if previous else ''}\0{message.id}\0{role}\0{text}"
+    chained = f"{previous.digest if previous else ''}\0{message.id}\0{role}\0{text}"
     return Entry(
         message=message,
         position=position,
@@ -123,6 +123,6 @@ def _entry(message: AnyMessage, previous: Entry | None) -> Entry:
         text=text,
         tokens=0 if unsent else count_message(message),
         before=previous.before + previous.tokens if previous else 0,
-        digest=hashlib.blake2b(chain.encode(errors="replace"), digest_size=8).hexdigest(),
+        digest=hashlib.blake2b(chained.encode(errors="replace"), digest_size=8).hexdigest(),
         notes=notes,
     )

@@ -29,6 +29,7 @@ class Notes(TypedDict, total=False):
     budget: int
     tokens: dict[str, int]  # The size of each part of the reply's prompt.
     recalled: dict[str, list[str]]  # The ids of recalled messages, by thread; "" is this thread.
+    recall_note: str  # Why recall did less than it usually does, such as going by words alone.
     summary: Summary  # Only the first reply to use a summary carries it.
     summarised: int  # The number of messages that the prompt's summary covered.
     refused: str  # Why the provider's moderation refused this message.

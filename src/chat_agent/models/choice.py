@@ -7,6 +7,7 @@ from typing import Any
 
 from cachetools import LRUCache
 from langchain.agents.middleware import ModelRequest
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_openai.chat_models.base import BaseChatOpenAI
@@ -14,6 +15,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
 from chat_agent.context import option
 from chat_agent.models.chat import ChatEndpoint
+from chat_agent.models.embeddings import configured_embeddings
 from chat_agent.models.endpoint import Endpoint, configured
 from chat_agent.models.errors import ModelError
 from chat_agent.models.local.server import local_model, serve
@@ -83,6 +85,13 @@ class Models:
         """Return the model for summaries and titles, if the settings name one."""
         name = self._settings.utility_model
         return self.chat(name) if name and not self._given else None
+
+    def embeddings(self) -> Embeddings | None:
+        """Return the embedding model, if the settings name one. This does not wait for it."""
+        embeddings = configured_embeddings(self._settings)
+        if load_soon := getattr(embeddings, "load_soon", None):
+            load_soon()
+        return embeddings
 
     def _default(self, endpoint: Endpoint) -> str:
         with self._default_name_lock:

@@ -20,6 +20,7 @@ from chat_agent.server.buffering import buffered
 from chat_agent.server.caller import Caller, caller_of
 from chat_agent.server.conversations import names, threads
 from chat_agent.server.conversations.titles import Titles
+from chat_agent.server.embedding import embed_soon
 from chat_agent.server.loopback import IS_LOOPBACK
 from chat_agent.server.services import Services
 
@@ -86,5 +87,6 @@ async def _share_again(caller: Caller, thread_id: str) -> None:
         if any(notes_of(raw).get("memory") == "user" for raw in raws):
             transcript.sync(messages_from_dict([{"type": r["type"], "data": r} for r in raws]))  # type: ignore[arg-type]
         share(memory, thread["thread_id"], transcript.entries)
+        embed_soon(caller.services, memory)
 
     await asyncio.to_thread(update)

@@ -1,7 +1,9 @@
 """What the routes and the access rules are given, so that none of them reads a global."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from chat_agent.memory.recall.embedder import Embedder
 from chat_agent.models.choice import Models
 from chat_agent.server.access.authenticator import Authenticator
 from chat_agent.server.hosts.host import Host
@@ -16,3 +18,9 @@ class Services:
     host: Host
     models: Models
     authenticator: Authenticator
+
+    @cached_property
+    def embedder(self) -> Embedder | None:
+        """What embeds the texts that arrive without a turn, if there is an embedding model."""
+        embeddings = self.models.embeddings()
+        return Embedder(embeddings) if embeddings else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from chat_agent.memory.recall.index import REFERENCE, Passage
+from chat_agent.memory.recall.passages import REFERENCE, Passage
 from chat_agent.memory.tokens import count
 
 _HISTORY_FRAME = """\

@@ -1,11 +1,12 @@
-"""Scoring passages by their own words and their neighbours'. Numbers in, numbers out.
+"""Scoring passages by their words, their meaning and their neighbours'. Numbers in, numbers out.
 
 `python -m benchmarks.recall` measures a change to any constant here.
 """
 
 import numpy as np
 
-REACH = 4
+# This many best matches of each kind are scored, with the neighbours within REACH of them.
+WORD_SEEDS, MEANING_SEEDS, REACH = 100, 40, 4
 _K1, _B = 1.2, 0.3
 _RARITY_POWER = 1.2
 # A passage gets these shares of its neighbours' scores, by how far after them it comes, because
@@ -15,6 +16,23 @@ _TOPIC_WEIGHT, _TOPIC_K1 = 1.5, 0.5
 _SHORT_TOKENS = 60
 _EVENT_WORTH = 1.3
 _CROWD_TOKENS, _CROWDING = 20, 0.3
+# With few passages, their cosines say little about what is usual, so these are counted with them.
+_ASSUMED_MEAN, _ASSUMED_DEVIATION, _ASSUMED_COUNT = 0.05, 0.08, 20
+_LEAST_STANDING, _CLEAR_STANDING = 1.0, 4.0
+_CLEAR_COVERAGE = 0.3
+_MEANING_WEIGHT, _MEANING_POWER = 0.06, 1.5
+_USERS_WORTH, _SHORTEST_TOKENS = 1.3, 20
+_LEAST_COVERAGE = 0.05
+
+
+def best(scores: np.ndarray, most: int) -> list[int]:
+    """Return the rows with the highest positive scores, best first, and the later among equals."""
+    rows = np.flatnonzero(scores > 0)
+    order = -scores[rows].astype(float) * (1 + rows * 1e-15)
+    if len(rows) > most:
+        kept = np.argpartition(order, most)[:most]
+        rows, order = rows[kept], order[kept]
+    return list(rows[np.argsort(order)].tolist())
 
 
 def rarity(holders: int, passages: int) -> float:
@@ -58,7 +76,7 @@ def relevance(
     # Each term is capped, so that an exchange with all the terms beats one that repeats a few.
     nearby = _running_sums(_running_sums(spaced))[rows - REACH] / (REACH + 1)
     topic = total(nearby / (nearby + _TOPIC_K1), weights)
-    coverage = total(strengths > 0, asked) / asked.sum()
+    coverage = total(strengths > 0, asked) / (asked.sum() or 1)
     return np.asarray((own[rows] + from_neighbours + _TOPIC_WEIGHT * topic) * (1 + coverage))
 
 
@@ -68,6 +86,48 @@ def _running_sums(rows: np.ndarray) -> np.ndarray:
     for offset in range(1, REACH + 1):
         sums += rows[offset : offset + len(sums)]
     return sums
+
+
+def standing(similarities: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Measure how far each cosine is above the usual ones, in standard deviations.
+
+    Models differ widely in the cosine that they give to unrelated texts, and this evens that out.
+    """
+    count = len(usual) + _ASSUMED_COUNT
+    mean = (usual.sum() + _ASSUMED_COUNT * _ASSUMED_MEAN) / count
+    squares = ((usual - mean) ** 2).sum() + _ASSUMED_COUNT * _ASSUMED_DEVIATION**2
+    return np.asarray(np.nan_to_num((similarities - mean) / (squares / count) ** 0.5))
+
+
+def fused(
+    words: np.ndarray,
+    coverage: np.ndarray,
+    standing: np.ndarray,
+    places: np.ndarray,
+    tokens: np.ndarray,
+    is_users: np.ndarray,
+) -> np.ndarray:
+    """Add each passage's scores by words and by meaning, each weighted by how well it did.
+
+    Words count for as much as the best passage's `coverage`, the share of the question's weight
+    that it has. Meaning counts for more the further a passage stands out, and for less the longer
+    it is. What the user said counts for more than the model's replies, which say much of the same.
+    """
+    by_words = words / (words.max() or 1) * max(coverage.max(), _LEAST_COVERAGE)
+    by_meaning = _MEANING_WEIGHT * np.maximum(0, standing - _LEAST_STANDING) ** _MEANING_POWER
+    by_meaning *= (_SHORT_TOKENS / np.maximum(tokens, _SHORTEST_TOKENS)) ** 0.5
+    return spread(by_words + by_meaning * np.where(is_users, _USERS_WORTH, 1), places, tokens)
+
+
+def is_clear(coverage: np.ndarray, standing: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Tell which passages match clearly, or answer one that does."""
+    clear = (coverage >= _CLEAR_COVERAGE) | (standing >= _CLEAR_STANDING)
+    return np.asarray(clear | _beside(clear, places, 1))
+
+
+def _beside(values: np.ndarray, places: np.ndarray, offset: int) -> np.ndarray:
+    """Return for each passage the value of the one `offset` places before it, or zero."""
+    return np.asarray(np.roll(values, offset) * (places - np.roll(places, offset) == offset))
 
 
 def spread(scores: np.ndarray, places: np.ndarray, tokens: np.ndarray) -> np.ndarray:

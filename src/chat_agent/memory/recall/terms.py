@@ -102,11 +102,16 @@ def tells_when(text: str) -> bool:
     return bool(_WHEN.search(text.lower()))
 
 
+def is_pair(term: str) -> bool:
+    """Whether a term is a pair of characters from a script with no spaces."""
+    return len(term) == 2 and bool(_RUN.fullmatch(term))
+
+
 def wordness(term: str) -> float:
     """Rate from 0 to 1 how surely a term is a word or a code. A CJK pair may span two words."""
     if term.startswith("@") or term in _asking_terms():
         return 0
-    return _weight(term) / 3 if len(term) == 2 and _RUN.fullmatch(term) else 1
+    return _weight(term) / 3 if is_pair(term) else 1
 
 
 @cache

@@ -1,13 +1,17 @@
 """Recall across a user's conversations: copying them to the store, and indexing the copies."""
 
+import time
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from langgraph.store.base import GetOp, PutOp
 
-from chat_agent.memory.recall.index import Index, Passage, passages_of
+from chat_agent.memory.recall.background import Background
+from chat_agent.memory.recall.passages import passages_of
+from chat_agent.memory.recall.stored.collection import remove
 from chat_agent.memory.transcript import Entry, time_of
 from chat_agent.memory.user.store import UserMemoryStore, now_ms
 from chat_agent.messages.notes import parse_time
@@ -16,6 +20,8 @@ _CHUNK = 32
 # Reads overlap, as a write may land after a later one, or come from a server with a slow clock.
 _OVERLAP_MS = 5_000
 _FULL_READ_MS = 300_000
+# A turn spends this long on an index that is behind, and leaves the rest to the background.
+_CATCH_UP_SECONDS = 2
 
 
 def share(user_memory: UserMemoryStore, thread: str, entries: Sequence[Entry]) -> None:
@@ -34,6 +40,7 @@ def share(user_memory: UserMemoryStore, thread: str, entries: Sequence[Entry]) -
     user_memory.store.batch(
         [*changes, PutOp(user_memory.threads, thread, {"at": now_ms(), "chunks": new})]
     )
+    _index(user_memory, thread)
 
 
 def _shared(entries: Sequence[Entry]) -> Iterator[Entry]:
@@ -57,54 +64,84 @@ def _shared(entries: Sequence[Entry]) -> Iterator[Entry]:
 def _said(entries: Sequence[Entry], chunk: list[Entry]) -> list[list[Any]]:
     said = []
     for entry in chunk:
-        time = time_of(entries, entry)
+        when = time_of(entries, entry)
         place = [entry.position, entry.turn, entry.message.id]
-        said.append([*place, entry.role, entry.text, time and time.isoformat()])
+        said.append([*place, entry.role, entry.text, when and when.isoformat()])
     return said
 
 
-class SharedIndex:
-    """This process's index of all that one user has shared."""
+def _index(user_memory: UserMemoryStore, thread: str) -> None:
+    """Bring the index in line with the store's copy of one conversation."""
+    collection, indexed = user_memory.shared_index, None
+    # The copy is read again afterwards, since it may have been changed or deleted meanwhile.
+    while (digests := _digests(user_memory, thread)) != indexed:
+        indexed = digests
+        old = collection.versions(thread).get(thread, "").split()
+        if not digests and old:
+            remove(collection.database, collection=collection.id, source=thread)
+        elif digests != old:
+            same = next(
+                (n for n, (a, b) in enumerate(zip(old, digests, strict=False)) if a != b), len(old)
+            )
+            # The last chunk that is the same is read too, as it tells where the change starts.
+            first = max(0, min(same, len(digests)) - 1)
+            reads = [GetOp(user_memory.said(thread), str(n)) for n in range(first, len(digests))]
+            passages = [
+                passage
+                for item in user_memory.store.batch(reads)
+                for at, turn, id, role, text, when in getattr(item, "value", {}).get("said", [])
+                for passage in passages_of(thread, at, turn, id, role, text, parse_time(when))
+            ]
+            from_turn = passages[0].turn if first and passages else 0
+            collection.replace(thread, " ".join(digests), passages, from_turn)
+
+
+def _digests(user_memory: UserMemoryStore, thread: str) -> list[str]:
+    head = user_memory.store.get(user_memory.threads, thread)
+    return list(head.value["chunks"]) if head else []
+
+
+class IndexCheck:
+    """Finds and indexes one user's conversations that the index lacks, as after it was deleted."""
+
+    size = 1000
 
     def __init__(self) -> None:
-        self.index = Index()
-        self._chunks: dict[str, list[tuple[str, list[Passage]]]] = {}
+        self._behind: list[str] = []
         self._read_at = self._fully_read_at = 0
+        self._generation = -1
 
-    @property
-    def size(self) -> int:
-        """About how many bytes it takes."""
-        return 1000 + self.index.size
+    def catch_up(self, user_memory: UserMemoryStore, background: Background) -> int:
+        """Index what is missing, newest first, and count the conversations that must wait."""
+        if not self._behind:
+            self._behind = self._find_behind(user_memory)
+            deadline = time.monotonic() + _CATCH_UP_SECONDS
+            while self._index_one(user_memory) and time.monotonic() < deadline:
+                continue
+        if self._behind:
+            background.add(self, partial(self._index_one, user_memory))
+        return len(self._behind)
 
-    def refresh(self, user_memory: UserMemoryStore) -> None:
-        """Index the threads that changed in the store, and now and then check all of them."""
-        now = now_ms()
-        full = now - self._fully_read_at > _FULL_READ_MS
+    def _find_behind(self, user_memory: UserMemoryStore) -> list[str]:
+        collection, now = user_memory.shared_index, now_ms()
+        # This opens the index, which shows whether it has had to start again.
+        collection.versions("")
+        generation = collection.database.generation
+        full = now - self._fully_read_at > _FULL_READ_MS or generation != self._generation
+        if collection.database.is_shared and not full:
+            return []
+        versions = collection.versions()
         changed = None if full else {"at": {"$gt": self._read_at - _OVERLAP_MS}}
-        heads = {
-            item.key: item.value["chunks"]
-            for item in user_memory.items(user_memory.threads, changed)
-        }
-        for thread in (heads.keys() | self._chunks.keys()) if full else heads:
-            self._follow(user_memory, thread, heads.get(thread, []))
+        heads = sorted(user_memory.items(user_memory.threads, changed), key=lambda i: i.value["at"])
+        behind = [h.key for h in heads if " ".join(h.value["chunks"]) != versions.get(h.key, "")]
         self._read_at = now
         if full:
-            self._fully_read_at = now
+            self._fully_read_at, self._generation = now, generation
+            behind += versions.keys() - {head.key for head in heads}
+        return behind
 
-    def _follow(self, user_memory: UserMemoryStore, thread: str, digests: list[str]) -> None:
-        held = dict(self._chunks.get(thread, []))
-        if list(held) == digests:
-            return
-        missing = [number for number, digest in enumerate(digests) if digest not in held]
-        items = user_memory.store.batch(
-            [GetOp(user_memory.said(thread), str(number)) for number in missing]
-        )
-        for number, item in zip(missing, items, strict=True):
-            said = getattr(item, "value", {}).get("said", [])
-            held[digests[number]] = [
-                passage
-                for position, turn, id, role, text, time in said
-                for passage in passages_of(thread, position, turn, id, role, text, parse_time(time))
-            ]
-        self._chunks[thread] = [(digest, held[digest]) for digest in digests]
-        self.index.sync(thread, [passage for digest in digests for passage in held[digest]])
+    def _index_one(self, user_memory: UserMemoryStore) -> bool:
+        if self._behind:
+            _index(user_memory, self._behind[-1])
+            self._behind.pop()
+        return bool(self._behind)

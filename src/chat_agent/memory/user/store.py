@@ -5,7 +5,7 @@
     chat-agent / users / <user> / facts            facts, and marks of those that were forgotten
     chat-agent / threads / <thread>                the users who have anything from that thread
 
-Every call blocks.
+The index that recall keeps of it is only a cache, and is cleared along with it. Every call blocks.
 """
 
 import time
@@ -15,14 +15,25 @@ from typing import Any
 from langgraph.store.base import BaseStore, Item, PutOp
 
 from chat_agent.common.users import hash_key
+from chat_agent.memory.recall.stored.collection import Collection, remove
+from chat_agent.memory.recall.stored.location import index_of
 
 ROOT_NAMESPACE = "chat-agent"
+# The vectors of facts are stored as one source, and those of a thread under its id.
+FACTS_SOURCE = "facts"
 _PAGE = 10_000
 
 
 def now_ms() -> int:
     """The time in whole milliseconds. Postgres compares it as text, so its length must not vary."""
     return int(time.time() * 1000)
+
+
+def fact_text(fact: dict[str, Any]) -> str:
+    """Return the text that a fact is found by."""
+    return str(
+        fact["text"] if fact["topic"].startswith("note-") else "{topic}: {text}".format(**fact)
+    )
 
 
 class UserMemoryStore:
@@ -39,6 +50,16 @@ class UserMemoryStore:
     def of(cls, store: BaseStore, user: str) -> "UserMemoryStore":
         """Open the memory of the user with this id."""
         return cls(store, hash_key(user))
+
+    @property
+    def shared_index(self) -> Collection:
+        """The stored index of the user's shared messages."""
+        return Collection(index_of(self.store), self.user_hash, "shared")
+
+    @property
+    def texts(self) -> Collection:
+        """The stored vectors of the user's facts and long threads."""
+        return Collection(index_of(self.store), self.user_hash, "texts")
 
     def said(self, thread: str) -> tuple[str, ...]:
         """Return the namespace of a thread's shared messages."""
@@ -64,7 +85,15 @@ class UserMemoryStore:
         self._delete([*self.items(self.said(thread)), *learned])
         # An empty entry stays, to tell other processes to drop what they have cached.
         self.store.put(self.threads, thread, {"at": now_ms(), "chunks": []})
+        remove(index_of(self.store), owner=self.user_hash, source=thread)
+        if learned:
+            self.drop_stale_fact_vectors()
         self.store.delete(_claims(thread), self.user_hash)
+
+    def drop_stale_fact_vectors(self) -> None:
+        """Remove from the index the facts that have been replaced or forgotten."""
+        known = (item.value for item in self.items(self.facts) if "text" in item.value)
+        self.texts.keep_texts(FACTS_SOURCE, map(fact_text, known))
 
     def thread_ids(self) -> set[str]:
         """Return the ids of the threads that any shared message or fact came from."""
@@ -76,6 +105,7 @@ class UserMemoryStore:
         for thread in self.thread_ids():
             self.forget_thread(thread)
         self._delete(self.items(self.facts))
+        remove(index_of(self.store), owner=self.user_hash)
 
     def move_to(self, other: "UserMemoryStore") -> None:
         """Move everything into another user's memory."""
@@ -95,6 +125,8 @@ def forget_thread(store: BaseStore, thread: str, user: str | None = None) -> Non
     for claim in store.search(_claims(thread), limit=_PAGE):
         if user is None or claim.key == hash_key(user):
             UserMemoryStore(store, claim.key).forget_thread(thread)
+    # A thread that shared nothing has no claim, but may have vectors.
+    remove(index_of(store), owner=None if user is None else hash_key(user), source=thread)
 
 
 def _claims(thread: str) -> tuple[str, ...]:

@@ -36,4 +36,4 @@ async def explain(caller: Caller, thread: Raw, message_id: str | None) -> Why:
                 for m in messages_of(said)
                 if m.id in ids
             ]
-    return Why(notes["budget"], notes["tokens"], summary, recalled)
+    return Why(notes["budget"], notes["tokens"], summary, recalled, notes.get("recall_note", ""))

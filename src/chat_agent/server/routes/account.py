@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_serializer
 
 from chat_agent.client.connection import API_VERSION
 from chat_agent.memory.user.facts import FactError, Facts
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
+from chat_agent.server.embedding import embed_facts_soon, embed_soon
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.base import Who, new_router
 
@@ -19,6 +20,14 @@ router = new_router()
 class _Mark(BaseModel):
     terms: list[int]
     message: str | None = None
+    since: str | None = None
+    kept: list[int] | None = None
+    verbatim: bool | None = None
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Callable[..., dict[str, Any]]) -> dict[str, Any]:
+        """Leave out the optional fields that the mark lacks, so that it stays equal to itself."""
+        return {k: v for k, v in dump(self).items() if v is not None or k == "message"}
 
 
 class _Forgotten(BaseModel):
@@ -84,6 +93,12 @@ async def _erase_crons_and_items(who: Caller) -> None:
             await who.api.json("DELETE", "/store/items", place)
 
 
+@router.get("/recall")
+async def recall(who: Who) -> Any:
+    """How many of the user's passages still wait for a vector. Asking has them embedded."""
+    return {"waiting": await asyncio.to_thread(embed_soon, who.services, await who.memory())}
+
+
 @router.get("/facts")
 async def list_facts(who: Who) -> Any:
     """The user's facts, and the marks of those that were forgotten."""
@@ -120,7 +135,9 @@ async def _change(who: Caller, action: Callable[[Facts], Any]) -> Any:
 
     def change() -> Any:
         with Facts.changing(memory) as facts:
-            return action(facts)
+            result = action(facts)
+        embed_facts_soon(who.services, memory, facts)
+        return result
 
     try:
         return await asyncio.to_thread(change)

@@ -34,7 +34,8 @@ export function why(threadId, raw) {
 
   // Asked for at each opening, so that what has been deleted since is gone from here too.
   async function load() {
-    const show = (...rest) => fill(panel, budget(notes), ...rest);
+    const note = notes.recall_note && h("p.note", {}, notes.recall_note);
+    const show = (...rest) => fill(panel, budget(notes), note, ...rest);
     if (!count && !notes.summarised) return show(h("p.note", {}, t("nothingRecalled")));
     show(h("p.note", {}, t("loading")));
     try {

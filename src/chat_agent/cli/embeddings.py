@@ -1,0 +1,68 @@
+"""The embedding model in the terminal: offering the local one, and checking any."""
+
+import sys
+import time
+from contextlib import suppress
+
+import click
+
+from chat_agent.cli.screen import counted, errors, warn
+from chat_agent.client import ChatClient, ChatError
+from chat_agent.client.loop import run
+from chat_agent.common.timing import QUESTION_SECONDS
+from chat_agent.models import embeddings
+from chat_agent.models.errors import ModelError
+from chat_agent.models.local.embeddings import DEFAULT_MB, LocalEmbeddings, is_installed
+from chat_agent.settings import Settings, export_env_file
+
+_OFFER = (
+    "A small model on this machine lets the agent recall by meaning, in Chinese and English. "
+    f"Download it now ({DEFAULT_MB} MB)?"
+)
+
+
+def prepare_embeddings(settings: Settings) -> None:
+    """Offer the model once if it suits, and download it if it is wanted. Chat works without it."""
+    is_open = embeddings.suits_local_model(settings) and not embeddings.answer_to_offer(settings)
+    if is_open and is_installed() and sys.stdin.isatty():
+        agreed = click.confirm(_OFFER, default=True, err=True)
+        settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+        answer = embeddings.LOCAL if agreed else embeddings.NONE
+        (settings.data_dir / embeddings.ANSWER_FILE).write_text(answer, encoding="utf-8")
+    model = embeddings.configured_embeddings(settings)
+    if isinstance(model, LocalEmbeddings):
+        export_env_file()  # The hub's library reads HF_ENDPOINT from the environment.
+        try:
+            if not model.on_disk():
+                with errors.status(f"Downloading {model.model}…"):
+                    model.fetch()
+        except ModelError as error:
+            warn(f"Recall goes by words for now. {error}")
+
+
+def check_recall(settings: Settings) -> str:
+    """Say for `doctor` what recall goes by. Raises ModelError if the embedding model fails."""
+    model = embeddings.configured_embeddings(settings)
+    if model is None:
+        return "goes by words alone; set CHAT_AGENT_EMBEDDING_MODEL to go by meaning too"
+    name = getattr(model, "model", "")
+    try:
+        if isinstance(model, LocalEmbeddings) and not model.on_disk():
+            return f"goes by words until {name} is downloaded, at the first chat"
+        # The first call may have to load the model, so the second is timed.
+        model.embed_query("ready")
+        started = time.monotonic()
+        size = len(model.embed_query("steady"))
+    except ModelError as error:
+        raise ModelError(f"goes by words alone. {error}") from None
+    if (seconds := time.monotonic() - started) > QUESTION_SECONDS:
+        raise ModelError(
+            f"goes by words alone: {name} is too slow, at {seconds:.1f} s for a question. "
+            f"A turn waits {QUESTION_SECONDS} s; use a faster embedding model."
+        )
+    found = f"goes by words and meaning; {name} answers, with {size:,} dimensions"
+    # The check of the server reports whatever is wrong with it.
+    with suppress(ChatError), ChatClient() as client:
+        if waiting := run(client._async._connection.call("GET", "recall"))["waiting"]:
+            found += f"; it goes by words for {counted(waiting, 'passage')} still being indexed"
+    return found

@@ -1,0 +1,52 @@
+"""A thread that works through slow jobs a step at a time, so that none holds up the others."""
+
+import logging
+import threading
+from collections.abc import Callable, Hashable
+
+from chat_agent.common.text import frames_of
+
+logger = logging.getLogger(__name__)
+
+# A step does a little of a job, and returns whether more is left.
+Job = Callable[[], bool]
+
+
+class Background:
+    """Runs jobs in turn. Its thread exists only while there is work."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._jobs: dict[Hashable, Job] = {}
+        self._changed = threading.Condition()
+        self._is_running = False
+
+    def add(self, key: Hashable, job: Job) -> None:
+        """Queue a job, in place of a waiting one with the same key."""
+        with self._changed:
+            self._jobs[key] = job
+            if not self._is_running:
+                self._is_running = True
+                threading.Thread(target=self._work, name=self._name, daemon=True).start()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Wait until no job is left, and return whether that happened in time."""
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._is_running, seconds)
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                if not self._jobs:
+                    self._is_running = False
+                    self._changed.notify_all()
+                    return
+                key = next(iter(self._jobs))
+                job = self._jobs.pop(key)
+            try:
+                if job():
+                    with self._changed:
+                        self._jobs.setdefault(key, job)
+            except Exception as error:
+                # The job is dropped, and the next turn that needs it will queue it again.
+                logger.warning("%s failed.\n%s", self._name, frames_of(error))

@@ -1,0 +1,163 @@
+"""Getting vectors from an embedding model: a question's at once, all others in the background."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from functools import partial
+
+import numpy as np
+from cachetools import LRUCache
+from langchain_core.embeddings import Embeddings
+
+from chat_agent.common.timing import QUESTION_SECONDS
+from chat_agent.memory.recall.background import Background
+from chat_agent.memory.recall.stored.collection import Collection
+from chat_agent.memory.recall.vectors import digest, packed, unit, unpacked
+from chat_agent.models.errors import ModelError, classify
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 32
+# While the model is slow or down, a turn waits only this long to see whether it has recovered.
+_SHORT_WAIT_SECONDS = 0.2
+_MOST_QUESTIONS_AT_ONCE = 64
+_RETRY_SECONDS = (0.5, 1, 2, 4, 8, 15, 30, 60)
+_SHORTEST_CUT = 100
+# Whichever of these attributes an `Embeddings` has tell its vectors from another model's.
+_IDENTITY = ("model", "model_name", "model_id", "deployment", "dimensions", "size", "base_url")
+_SLOW = "The embedding model did not answer in time."
+
+
+class Embedder:
+    """Embeds each text once. No method but `question` waits for the model.
+
+    `model` is the number that this model's vectors are stored under.
+    """
+
+    def __init__(self, embeddings: Embeddings) -> None:
+        names = (getattr(embeddings, name, None) for name in _IDENTITY)
+        identity = (str(name) for name in names if isinstance(name, str | int))
+        self.model = digest(type(embeddings).__name__, *identity)
+        self.background = Background("Embedding")
+        self._embeddings = embeddings
+        self._batch = _BATCH
+        self._failures = 0
+        self._in_trouble = False
+        self._questions: LRUCache[int, Future[np.ndarray]] = LRUCache(512)
+        self._questions_lock = threading.Lock()
+        self._free_places = threading.Semaphore(_MOST_QUESTIONS_AT_ONCE)
+
+    def question(self, text: str) -> np.ndarray:
+        """Return a question's vector. Raises ModelError if it does not come promptly."""
+        with self._questions_lock:
+            future = self._questions.get(key := digest(text))
+            if future is None or (future.done() and future.exception()):
+                if not self._free_places.acquire(blocking=False):
+                    raise ModelError(_SLOW)
+                future = self._questions[key] = Future()
+                threading.Thread(target=self._ask, args=(text, future), daemon=True).start()
+        if not wait([future], _SHORT_WAIT_SECONDS if self._in_trouble else QUESTION_SECONDS).done:
+            self._in_trouble = True
+            raise ModelError(_SLOW)
+        return future.result()
+
+    def fill(self, collection: Collection) -> None:
+        """Have the collection's passages embedded in the background."""
+        self.background.add(collection, partial(self._fill_some, collection))
+
+    def vectors(
+        self, collection: Collection, source: str, length: int | None, texts: Sequence[str]
+    ) -> list[np.ndarray | None]:
+        """Return the texts' stored vectors, and have the others embedded as part of the source.
+
+        `length` is that of the model's vectors, if it is known.
+        """
+        digests = [digest(text) for text in texts]
+        found = collection.vectors(self.model, digests)
+        if length and any(len(vector) not in (0, length) for vector in found.values()):
+            collection.drop_vectors_unless(length)
+            found = collection.vectors(self.model, digests)
+        if new := [text for text, key in zip(texts, digests, strict=True) if key not in found]:
+            collection.add_texts(source, new)
+            self.fill(collection)
+        return [unpacked(found[key]) if key in found else None for key in digests]
+
+    def _ask(self, text: str, future: Future[np.ndarray]) -> None:
+        started = time.monotonic()
+        try:
+            (vector,) = _checked([self._embeddings.embed_query(text)], 1)
+            self._in_trouble = time.monotonic() - started > QUESTION_SECONDS
+            future.set_result(vector)
+        except Exception as error:
+            self._in_trouble = True
+            future.set_exception(ModelError(_sentence(error)))
+        finally:
+            self._free_places.release()
+
+    def _fill_some(self, collection: Collection) -> bool:
+        """Embed one batch, and return whether to go on."""
+        if not collection.unembedded(self.model, 1):
+            return False
+        with collection.claimed() as is_ours:
+            # A smaller batch than the model takes would only mean more writes.
+            texts = collection.unembedded(self.model, _BATCH) if is_ours else {}
+            vectors = collection.vectors(self.model, texts) | self._already_asked(texts)
+            try:
+                new = [key for key in texts if key not in vectors][: self._batch]
+                embedded = self._embed([texts[key] for key in new]) if new else []
+                vectors |= zip(new, map(packed, embedded), strict=True)
+                self._failures = 0
+            except Exception as error:
+                if not self._failures:
+                    logger.warning("Texts are waiting to be embedded. %s", _sentence(error))
+                self._failures += 1
+            collection.put_vectors(self.model, vectors)
+        if self._failures > len(_RETRY_SECONDS):
+            # From here on it is tried once for each turn that wants it.
+            return False
+        if self._failures or not is_ours:
+            time.sleep(_RETRY_SECONDS[max(0, self._failures - 1)])
+        return True
+
+    def _already_asked(self, texts: dict[int, str]) -> dict[int, bytes]:
+        """Return the vectors of those texts that were embedded as questions."""
+        # Some models embed a question differently from the text that answers it.
+        if not getattr(self._embeddings, "embeds_questions_alike", False):
+            return {}
+        with self._questions_lock:
+            asked = {key: self._questions[key] for key in texts if key in self._questions}
+        done = wait(asked.values(), QUESTION_SECONDS).done
+        return {k: packed(f.result()) for k, f in asked.items() if f in done and not f.exception()}
+
+    def _embed(self, texts: list[str]) -> list[np.ndarray]:
+        """Embed texts, in halves if they are refused. One that never passes gets no numbers."""
+        try:
+            return _checked(self._embeddings.embed_documents(texts), len(texts))
+        except Exception as error:
+            if (fault := classify(error)) and fault.action == "retry":
+                raise
+        if len(texts) == 1:
+            # If even this fails, the model is at fault and not the text.
+            _checked(self._embeddings.embed_documents(["hello"]), 1)
+            self._batch = _BATCH
+            half = texts[0][: len(texts[0]) // 2]
+            return self._embed([half]) if len(half) >= _SHORTEST_CUT else [np.zeros(0)]
+        # Providers' limits on a batch differ, and none tells its own in a standard way.
+        middle = (len(texts) + 1) // 2
+        self._batch = min(self._batch, middle)
+        return self._embed(texts[:middle]) + self._embed(texts[middle:])
+
+
+def _checked(vectors: Sequence[Sequence[float]], count: int) -> list[np.ndarray]:
+    rows = np.asarray(vectors, dtype=np.float32)
+    if rows.ndim != 2 or len(rows) != count or not rows.size or not np.isfinite(rows).all():
+        raise ModelError("The embedding model did not return a vector for each text.")
+    return list(unit(rows))
+
+
+def _sentence(error: Exception) -> str:
+    """Say what went wrong. An unknown error's own text is left out, as it might hold a key."""
+    fault = classify(error)
+    return fault.sentence if fault else f"The embedding model failed ({type(error).__name__})."
