@@ -49,6 +49,31 @@ def test_a_stdio_server_is_connected_once_and_again_after_it_dies(build, model):
     eventually(lambda: result_of(Thread(graph), model, "process_id").isdigit())
 
 
+def test_a_server_gets_its_variables_and_the_model_its_results(build, model):
+    Path(".env").write_text("GREETING=你好", encoding="utf-8")
+    server = {**STDIO, "env": {"SAID": "${env:GREETING}"}, "disabledTools": ["deploy"]}
+    keyless = {"url": "http://127.0.0.1:1/${input:api-key}"}
+    graph = configured(build, local={**server, "trusted": True}, keyless=keyless)
+    assert result_of(Thread(graph), model, "variable", key="SAID") == "你好"
+    assert "deploy" not in json.dumps(model.requests[-1], default=str)
+
+    for streamed in (True, False):
+        thread = Thread(graph, streamed=streamed)
+        failed = {"content": [], "structuredContent": {"why": "雨"}, "isError": True}
+        assert result_of(thread, model, "returns", result=failed) == 'Error: {"why": "雨"}'
+        assert thread.messages[-2].status == "error"
+        assert result_of(thread, model, "returns", result={"content": []}) == "(no output)"
+
+    audio = {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}
+    model.script(call("returns", result={"content": [{"type": "text", "text": "Sung."}, audio]}))
+    events = graph.stream({"messages": ["hi"]}, Thread(graph).config, stream_mode="custom")
+    assert {event["warning"] for event in events} == {
+        "The model did not get audio (audio/wav, 3 bytes) from returns.",
+        "The MCP server 'keyless' is off: set MCP_INPUT_API_KEY in .env, for ${input:api-key}.",
+    }
+    assert model.last[-1]["content"].startswith("Sung.\n\n[The tool also returned audio")
+
+
 def test_a_server_that_is_slow_to_start_holds_up_no_turn(build, model, monkeypatch):
     monkeypatch.setattr(mcp, "_FIRST_WAIT_SECONDS", 0)
     graph = configured(build, slow={**STDIO, "trusted": True})
@@ -57,12 +82,15 @@ def test_a_server_that_is_slow_to_start_holds_up_no_turn(build, model, monkeypat
     eventually(lambda: result_of(Thread(graph), model, "process_id").isdigit())
 
 
-def test_an_http_server_needs_approval_unless_trusted(build, model):
+@pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
+def test_an_http_server_needs_approval_unless_trusted(build, model, transport, path):
     port = free_port()
-    with subprocess.Popen([sys.executable, SCRIPT, str(port)], stderr=subprocess.DEVNULL) as server:
+    command = [sys.executable, SCRIPT, str(port), transport]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:
             eventually(lambda: is_listening("127.0.0.1", port))
-            remote = {"url": f"http://127.0.0.1:{port}/mcp", "trusted": ["calculator"]}
+            url = f"http://127.0.0.1:{port}/{path}"
+            remote = {"type": "http", "serverUrl": url, "trusted": ["calculator"]}
             thread = Thread(configured(build, remote=remote), streamed=True)
             assert result_of(thread, model, "remote_calculator", expression="1") == "from MCP"
 

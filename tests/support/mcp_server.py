@@ -1,9 +1,10 @@
-"""A real MCP server: over stdio, or over HTTP on the port given."""
+"""A real MCP server: over stdio, or on the port and with the transport given."""
 
 import os
 import sys
 
 from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult
 
 server = MCPServer("sample")
 
@@ -26,8 +27,20 @@ def deploy(config: str = "production", run_manager: str = "", runtime: str = "")
     return f"{config} {run_manager} {runtime}"
 
 
+@server.tool()
+def returns(result: dict) -> CallToolResult:
+    """Return this result as it is."""
+    return CallToolResult.model_validate(result)
+
+
+@server.tool()
+def variable(key: str) -> str:
+    """Say what a variable of the environment holds."""
+    return os.environ[key]
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
-        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+        server.run(sys.argv[2], host="127.0.0.1", port=int(sys.argv[1]))
     else:
         server.run()

@@ -5,6 +5,7 @@ import importlib.util
 import re
 import sys
 from collections.abc import Collection, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -48,14 +49,15 @@ def _tools_in(source: str) -> list[BaseTool]:
 
 def _import(source: str) -> ModuleType:
     path = Path(source).expanduser().absolute()
-    is_file = path.suffix == ".py"
+    is_file = path.suffix.lower() == ".py"
     # The file may import its neighbours, as it could if it were run as a script.
     folder = str(path.parent if is_file else Path.cwd())
     if folder not in sys.path:
         sys.path.append(folder)
     if not is_file:
         return importlib.import_module(source)
-    spec = importlib.util.spec_from_file_location(f"tools_{hash_key(str(path))}", path)
+    name = f"tools_{hash_key(str(path))}"
+    spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

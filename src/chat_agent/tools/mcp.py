@@ -3,59 +3,34 @@
 import asyncio
 import atexit
 import concurrent.futures
-import json
+import itertools
 import logging
 import re
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import AsyncExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from langchain_core._api import suppress_langchain_beta_warning
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.config import get_stream_writer
 
 from chat_agent.common.text import one_line, without_keys
+from chat_agent.messages.content import text_of
 from chat_agent.settings import SettingsError
 from chat_agent.tools.approval import needs_approval
+from chat_agent.tools.mcp_file import Server, read_servers
+from chat_agent.tools.mcp_results import Result
 
 logger = logging.getLogger(__name__)
 
 _FIRST_WAIT_SECONDS = 15
 _CONNECT_SECONDS = 120
 _RECONNECT_SECONDS = 30
-
-
-def read_config(path: Path) -> dict[str, dict[str, Any]]:
-    """Read the enabled servers of an `mcpServers` file, by name. Raises SettingsError."""
-
-    def error(reason: str) -> SettingsError:
-        return SettingsError(f"CHAT_AGENT_MCP_CONFIG: cannot use {path}: {reason}.")
-
-    try:
-        config = json.loads(path.read_bytes())
-    except OSError as cause:
-        raise error(str(cause.strerror)) from None
-    except UnicodeDecodeError:
-        raise error("it is not UTF-8 text") from None
-    except json.JSONDecodeError as cause:
-        raise error(f"line {cause.lineno} is not valid JSON ({cause.msg})") from None
-    servers = config.get("mcpServers") if isinstance(config, dict) else None
-    if not isinstance(servers, dict):
-        raise error('it needs an object named "mcpServers"')
-    for name, server in servers.items():
-        if not isinstance(server, dict) or not (server.get("command") or server.get("url")):
-            raise error(f'the server {name!r} needs a "command" or a "url"')
-        if not isinstance(server.get("trusted", False), bool | list):
-            raise error(f'"trusted" of {name!r} must be true, false or a list of tool names')
-    if servers and not find_spec("fastmcp"):
-        raise error("install this package with its `mcp` extra")
-    return {
-        name: {"cwd": str(path.parent), **server}
-        for name, server in servers.items()
-        if server.get("disabled") is not True
-    }
+_LARGEST_RESULT_BYTES = 32 * 2**20
 
 
 class McpServers:
@@ -65,10 +40,16 @@ class McpServers:
     """
 
     def __init__(self, config: Path | None) -> None:
-        self._servers = read_config(config) if config else {}
+        self._servers = read_servers(config) if config else {}
+        if self._servers and not find_spec("fastmcp"):
+            raise SettingsError(
+                "CHAT_AGENT_MCP_CONFIG needs this package's `mcp` extra; install it."
+            )
         self._tools: dict[str, list[BaseTool]] = {}
         self.warnings: dict[str, str] = {}
-        self._tried = {name: threading.Event() for name in self._servers}
+        for name, server in self._servers.items():
+            self._warn(name, server.warning)
+        self._tried = {name: threading.Event() for name, s in self._servers.items() if s.can_start}
         self._lock = threading.Lock()
         self._deadline: float | None = None
 
@@ -90,9 +71,9 @@ class McpServers:
         found: dict[str, BaseTool] = {}
         for server in self._servers:
             for tool in self._tools.get(server, []):
-                name = _legal(tool.name)
-                if name in taken or name in found:
-                    name = _legal(f"{server}_{tool.name}")
+                name = next(
+                    n for n in _names(server, tool.name) if n not in taken and n not in found
+                )
                 found[name] = tool if name == tool.name else tool.model_copy(update={"name": name})
         return found
 
@@ -102,7 +83,7 @@ class McpServers:
         closing = asyncio.Event()
         connections = [
             asyncio.run_coroutine_threadsafe(self._stay_connected(name, closing), loop)
-            for name in self._servers
+            for name in self._tried
         ]
 
         def close() -> None:
@@ -117,12 +98,10 @@ class McpServers:
                 await self._connect(name, closing)
                 pause = 0
             except Exception as error:
-                # A URL or a header may hold a key, so the warning names the server instead.
-                reason = one_line(without_keys(re.sub(r"https?://\S+", "its URL", str(error))), 200)
-                warning = f"The MCP server {name!r} is down, so its tools are off ({reason})."
-                if self.warnings.get(name) != warning:
-                    logger.warning("%s", warning)
-                self.warnings[name] = warning
+                server = self._servers[name]
+                reason = one_line(_reason(error, server), 200)
+                down = f"The MCP server {name!r} is down, so its tools are off ({reason})."
+                self._warn(name, f"{down} {server.warning}".strip())
                 self._tools.pop(name, None)
                 pause = _RECONNECT_SECONDS
             self._tried[name].set()
@@ -130,26 +109,66 @@ class McpServers:
 
     async def _connect(self, name: str, closing: asyncio.Event) -> None:
         """Connect to one server and offer its tools, until the connection is lost or closed."""
-        from fastmcp import Client
-        from fastmcp.mcp_config import RemoteMCPServer, StdioMCPServer
-
         with suppress_langchain_beta_warning():
             from langchain.mcp import as_langchain_tool
 
-        server = self._servers[name]
-        kind = StdioMCPServer if server.get("command") else RemoteMCPServer
-        transport = kind.model_validate({**server, "keep_alive": False}).to_transport()
-        trusted, lost = server.get("trusted", False), asyncio.Event()
-        async with Client(transport, init_timeout=_CONNECT_SECONDS) as client:
+        server, lost = self._servers[name], asyncio.Event()
+        async with AsyncExitStack() as stack:
+            client = await _open(server, stack)
+            # The model can use a result that breaks its tool's schema, and the tool has run.
+            client.session.validate_tool_result = _accept
+            listed = await client.list_tools() if client.server_capabilities.tools else []
             tools = []
-            for remote in await client.list_tools():
-                tool = _callable_anywhere(await as_langchain_tool(remote, client), client, lost)
-                is_trusted = trusted is True or remote.name in (trusted or ())
-                tools.append(tool if is_trusted else needs_approval(tool))
+            for remote in (remote for remote in listed if server.offers(remote.name)):
+                tool = _callable_anywhere(
+                    await as_langchain_tool(remote, client), client, server, lost
+                )
+                tools.append(tool if server.trusts(remote.name) else needs_approval(tool))
             self._tools[name] = tools
-            self.warnings.pop(name, None)
+            unused = f"The MCP server {name!r} has no tools, and only a server's tools are used."
+            self._warn(name, server.warning or ("" if listed else unused))
+            if client.instructions:
+                logger.warning("The MCP server %r has instructions that no model is given.", name)
             self._tried[name].set()
             await _until_any(closing, lost)
+
+    def _warn(self, name: str, warning: str) -> None:
+        """Set the server's warning, or clear it with "". A new one is logged."""
+        if not warning:
+            self.warnings.pop(name, None)
+        elif self.warnings.get(name) != warning:
+            logger.warning("%s", warning)
+            self.warnings[name] = warning
+
+
+async def _open(server: Server, stack: AsyncExitStack) -> Any:
+    """Connect a client. As editors do, try the older SSE where streamable HTTP is refused."""
+    from fastmcp import Client
+    from fastmcp.mcp_config import RemoteMCPServer, StdioMCPServer
+
+    async def enter(config: Any) -> Any:
+        client = Client(config.to_transport(), init_timeout=_CONNECT_SECONDS)
+        return await stack.enter_async_context(client)
+
+    if "command" in server.options:
+        return await enter(StdioMCPServer(**server.options, keep_alive=False))
+    remote = RemoteMCPServer(**server.options, max_sse_event_size=_LARGEST_RESULT_BYTES)
+    try:
+        return await enter(remote)
+    except Exception:
+        with suppress(Exception):
+            return await enter(remote.model_copy(update={"transport": "sse"}))
+        raise
+
+
+async def _accept(name: str, result: Any) -> None:
+    """Take the place of the SDK's check of a result."""
+
+
+def _reason(error: Exception, server: Server) -> str:
+    """The error's text, without the URL, headers and variables, any of which may hold a key."""
+    text = re.sub(r"https?://\S+", "its URL", str(error).strip() or type(error).__name__)
+    return without_keys(text, *server.secrets)
 
 
 class _RemoteTool(StructuredTool):
@@ -159,26 +178,37 @@ class _RemoteTool(StructuredTool):
         return (tool_input,), {}
 
 
-def _callable_anywhere(tool: Any, client: Any, lost: asyncio.Event) -> BaseTool:
+def _callable_anywhere(tool: Any, client: Any, server: Server, lost: asyncio.Event) -> BaseTool:
     """Wrap a tool so that any event loop can call it, and set `lost` if its server dies."""
-    loop, call = asyncio.get_running_loop(), tool.coroutine
+    loop = asyncio.get_running_loop()
 
     async def call_and_check(arguments: dict[str, Any]) -> Any:
         try:
-            return await call(**arguments)
-        except Exception:
+            # LangChain's own call fails on audio, and hides structured content from the model.
+            return await client.call_tool_mcp(tool.name, arguments)
+        except Exception as error:
             # A tool's own error looks like a dead server, so ask the server something else.
             try:
                 await asyncio.wait_for(client.list_tools(cache_mode="bypass"), 5)
             except Exception:
                 lost.set()
-            raise
+            raise ToolException(f"Error: the MCP call failed: {_reason(error, server)}") from None
 
     async def from_any_loop(arguments: dict[str, Any]) -> Any:
         future = asyncio.run_coroutine_threadsafe(call_and_check(arguments), loop)
-        return await asyncio.wrap_future(future)
+        answer = await asyncio.wrap_future(future)
+        content = [block.model_dump(mode="json", by_alias=True) for block in answer.content]
+        structured = answer.structured_content
+        result = await asyncio.to_thread(Result.of, content, structured)
+        for what in result.left_out:
+            get_stream_writer()({"warning": f"The model did not get {what} from {tool.name}."})
+        if answer.is_error:
+            raise ToolException(f"Error: {text_of(result.blocks) or 'the tool gave no reason.'}")
+        return result.blocks or "", None if structured is None else {
+            "structured_content": structured
+        }
 
-    return _RemoteTool(**{**dict(tool), "coroutine": from_any_loop})
+    return _RemoteTool(**{**dict(tool), "coroutine": from_any_loop, "handle_tool_error": True})
 
 
 async def _until_any(*events: asyncio.Event, seconds: float | None = None) -> None:
@@ -188,5 +218,8 @@ async def _until_any(*events: asyncio.Event, seconds: float | None = None) -> No
         wait.cancel()
 
 
-def _legal(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
+def _names(server: str, tool: str) -> Iterator[str]:
+    """Names that providers accept for a tool, best first."""
+    for name in (tool, f"{server}_{tool}"):
+        yield (legal := re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64])
+    yield from (f"{legal[:58]}_{number}" for number in itertools.count(2))
