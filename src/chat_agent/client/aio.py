@@ -95,9 +95,11 @@ class AsyncChatClient:
         await self._connection.call("DELETE", "facts", topic=topic)
 
     async def export(self) -> Raw:
-        """Every conversation and fact as an archive, ready for `json.dump`."""
-        thread_ids = [thread["thread_id"] for thread in await self._threads()]
-        return await archive.export(self._connection, thread_ids, all_facts=True)
+        """Every conversation and fact as an archive, ready for `json.dump`.
+
+        If some cannot be read, a ChatError names them, and its `archive` holds the rest.
+        """
+        return await archive.export_all(self._connection, await self._threads())
 
     async def import_file(
         self, path: str | os.PathLike[str], *, progress: Callable[[int, int], object] | None = None
@@ -107,7 +109,7 @@ class AsyncChatClient:
         If some cannot be read, the rest are added and InvalidInput names them.
 
         Args:
-            path: The file.
+            path: The file, or an export's zip or folder.
             progress: Called after each conversation, with the number done and the total.
         """
         return await import_archive(

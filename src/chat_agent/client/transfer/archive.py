@@ -1,18 +1,57 @@
-"""Exporting conversations. The archive is a stored format: docs/memory.md describes it."""
+"""Exporting conversations. The archive is a stored format: see docs/import-export.md."""
 
 import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from chat_agent.client.connection import Connection
+from chat_agent.client.errors import ChatError, ServerDown
 from chat_agent.client.messages import Raw, messages_of, notes_of
 from chat_agent.client.types import Message
+from chat_agent.common.text import one_line
 from chat_agent.messages.content import parts_of
 from chat_agent.messages.notes import NOTES_KEY
 
 VERSION = 1
 # The notes that change what a model may be sent. The rest describe old prompts.
 KEPT_NOTES = ("memory", "refused", "cut", "notice")
+
+
+class IncompleteExport(ChatError):
+    """Some conversations, or the facts, could not be read. `archive` holds all the rest."""
+
+    archive: Raw
+
+
+async def export_all(connection: Connection, threads: Sequence[Raw]) -> Raw:
+    """Make an archive of these threads and all facts. Raises IncompleteExport."""
+    unread: dict[str, list[str]] = {}
+
+    async def read(path: str, name: str) -> Any:
+        try:
+            try:
+                return await connection.call("GET", path)
+            except ServerDown:
+                # After an error, a server may close the connection that this request was given.
+                return await connection.call("GET", path)
+        except ChatError as error:
+            unread.setdefault(str(error), []).append(name)
+            return None
+
+    conversations = []
+    for thread in threads:
+        id, title = thread["thread_id"], one_line(thread["title"], 60)
+        if view := await read(f"threads/{id}/view", f"{title!r} ({id})"):
+            conversations.append((view["thread"], view["messages"]))
+    memory = await read("facts", "the facts") or {"known": [], "forgotten": []}
+    made = archive_of(conversations, memory, all_facts=True)
+    if unread:
+        causes = (f"Could not export {', '.join(names)}: {why}" for why, names in unread.items())
+        error = IncompleteExport(" ".join(causes))
+        error.archive = made
+        raise error
+    return made
 
 
 async def export(connection: Connection, thread_ids: Sequence[str], *, all_facts: bool) -> Raw:
@@ -67,6 +106,7 @@ def openai_message(raw: Raw, message: Message) -> Raw:
     optional = {
         "tool_calls": calls,
         "tool_call_id": raw.get("tool_call_id"),
+        "status": raw.get("status") == "error" and "error",
         "name": raw.get("name"),
         "reasoning_content": message.reasoning,
         "id": message.id,

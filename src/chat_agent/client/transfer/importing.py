@@ -1,6 +1,7 @@
 """Adding what a file holds to a user's conversations, once, and each whole or not at all."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import zip_longest
@@ -9,11 +10,15 @@ from typing import Any
 from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, InvalidInput
 from chat_agent.client.messages import Raw, message_of, noted, notes_of
+from chat_agent.client.transfer.chatgpt import without_widgets
 from chat_agent.client.transfer.formats import Contents, Imported
 from chat_agent.common.text import one_line
 from chat_agent.common.users import LONGEST_NAME, TITLE_LENGTH, clean_name, hash_key
 
+logger = logging.getLogger(__name__)
+
 _MOST_NAMED = 5
+_MOST_KINDS = 20
 
 
 async def import_archive(
@@ -30,11 +35,16 @@ async def import_archive(
         if progress:
             progress(done, len(contents.conversations))
     problems += await importer.add_facts(contents)
+    if contents.left_out:
+        logger.warning("Not imported: %s.", _first(sorted(contents.left_out), _MOST_KINDS))
     if problems:
-        more = f"; and {len(problems) - _MOST_NAMED} more" if len(problems) > _MOST_NAMED else ""
-        left_out = "; ".join(problems[:_MOST_NAMED]) + more
-        raise InvalidInput(f"Imported {added}, but left out {left_out}.")
+        raise InvalidInput(f"Imported {added}, but left out {_first(problems, _MOST_NAMED)}.")
     return added
+
+
+def _first(phrases: list[str], most: int) -> str:
+    more = [f"and {len(phrases) - most} more"] if len(phrases) > most else []
+    return "; ".join([*phrases[:most], *more])
 
 
 class _Importer:
@@ -66,7 +76,8 @@ class _Importer:
         is_taken = thread and not conversation.id and thread["thread_id"] in self._matched
         if thread and not is_taken and not thread["metadata"].get("importing"):
             view = await self._connection.call("GET", f"threads/{thread['thread_id']}/view")
-            held = [_essence(raw) for raw in view["messages"]]
+            # Version 0.1 imported ChatGPT's widgets as they were, and those are the same replies.
+            held, said = _plain([_essence(raw) for raw in view["messages"]]), _plain(said)
             if said[: len(held)] == held[: len(said)]:
                 self._match(conversation, thread["thread_id"])
                 if len(said) > len(held):
@@ -78,12 +89,12 @@ class _Importer:
     async def add_facts(self, contents: Contents) -> list[str]:
         """Add the facts, and return a phrase for each one that was left out."""
         problems = []
-        for number, fact in enumerate(contents.facts, 1):
+        for place, fact in contents.facts:
+            thread = fact["conversation"] and self._thread_of.get(fact["conversation"])
             try:
-                thread = fact.get("conversation") and self._thread_of.get(fact["conversation"])
                 await self._connection.call("PUT", "facts/archived", {**fact, "thread": thread})
-            except (InvalidInput, AttributeError, TypeError) as error:
-                problems.append(f"fact {number}: {one_line(str(error), 100).rstrip('.')}")
+            except InvalidInput as error:
+                problems.append(f"{place}: {one_line(str(error), 100).rstrip('.')}")
         for number, forgotten in enumerate(contents.forgotten, 1):
             try:
                 await self._connection.call("PUT", "facts/forgotten", forgotten)
@@ -154,6 +165,10 @@ def _with_memory(messages: list[Raw], mode: str) -> Iterator[Raw]:
         is_unanswered = message["type"] == "human" and (following or message)["type"] == "human"
         says = message["type"] == "ai" or is_unanswered
         yield noted(message, memory=notes_of(message).get("memory", mode)) if says else message
+
+
+def _plain(said: list[list[Any]]) -> list[list[Any]]:
+    return [[role, without_widgets(text), calls] for role, text, calls in said]
 
 
 def _essence(raw: Raw) -> list[Any]:

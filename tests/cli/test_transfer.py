@@ -1,0 +1,33 @@
+import json
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from chat_agent.client.connection import Connection
+from tests.client.test_import import saved
+
+SAID = [{"role": "user", "content": "你好", "mood": "glad"}]
+
+
+@pytest.mark.parametrize("status", [500, 422])
+def test_export_saves_the_sound_conversations_and_names_the_others(
+    cli, client, monkeypatch, status
+):
+    done = cli("import", saved([{"title": t, "id": t, "messages": SAID} for t in ("bad", "good")]))
+    assert (done.code, done.err.strip()) == (0, "Not imported: the field 'mood'.")
+    (bad,) = (c.id for c in client.conversations() if c.name == "bad")
+    body_of = Connection._body_of
+
+    def damaged(connection, response):
+        is_bad = bad in response.url.path
+        failure = httpx2.Response(status, json={"detail": "The file is damaged."})
+        return body_of(connection, failure if is_bad else response)
+
+    monkeypatch.setattr(Connection, "_body_of", damaged)
+    done = cli("export", "-o", "out.json")
+    assert done.code == 1
+    assert f"Could not export 'bad' ({bad})" in done.err
+    assert "The file is damaged" in done.err
+    archive = json.loads(Path("out.json").read_text(encoding="utf-8"))
+    assert [conversation["name"] for conversation in archive["conversations"]] == ["good"]
