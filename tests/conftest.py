@@ -68,6 +68,13 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CHAT_AGENT_DATA_DIR", str(tmp_path / "data"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_tool_schemas():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        share_memory_tool_schemas(monkeypatch)
+        yield
+
+
 @pytest.fixture(scope="session")
 def provider():
     provider = Provider()
@@ -135,7 +142,6 @@ def build(model, database, monkeypatch):
     from chat_agent.server.sqlite.store import Store
 
     monkeypatch.setattr("chat_agent.models.calling._FIRST_WAIT", 0.001)
-    share_memory_tool_schemas(monkeypatch)
 
     def build(**arguments):
         for name, value in {**model.env, **arguments}.items():
