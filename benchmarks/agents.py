@@ -1,4 +1,4 @@
-"""Our agent and the three that it is compared with, in this process, on a scripted endpoint."""
+"""Our agent and those that it is compared with, in this process, on a scripted endpoint."""
 
 import os
 import sqlite3
@@ -10,13 +10,15 @@ from unittest.mock import patch
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, wrap_model_call
-from langchain_core.messages import BaseMessage, trim_messages
+from langchain_core.messages import BaseMessage, HumanMessage, trim_messages
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.memory import InMemoryStore
 
 from benchmarks import text
 from chat_agent import settings
 from chat_agent.memory.budget import summary_tokens
+from chat_agent.models.choice import Models
 from chat_agent.server.sqlite.database import Database
 from chat_agent.server.sqlite.saver import Saver
 from chat_agent.server.sqlite.store import Store
@@ -26,6 +28,8 @@ from tests.support.servers import environment
 
 OURS, TUTORIAL, TRIMMING, SUMMARISER = "chat-agent", "tutorial", "trimming", "summariser"
 AGENTS = (OURS, TUTORIAL, TRIMMING, SUMMARISER)
+WORDS, SEMANTIC_STORE = "words-alone", "semantic-store"
+_LAST_TURNS_TOKENS = 500
 
 
 class _TimedHandler(_Handler):
@@ -75,12 +79,20 @@ class Endpoint(Provider):
 
 
 @contextmanager
-def running(name, budget):
+def running(name, budget, embeddings=None, folder=None):
     """The agent's graph, its endpoint, and the folder that it stores in."""
     with TemporaryDirectory() as temporary, closing(Endpoint(budget)) as endpoint:
-        folder = Path(temporary)
-        with _ours(endpoint, folder) if name == OURS else _stock(name, endpoint, folder) as graph:
+        folder = folder or Path(temporary)
+        if name in (OURS, WORDS):
+            agent = _ours(endpoint, folder, embeddings if name == OURS else None)
+        else:
+            agent = _stock(name, endpoint, folder, embeddings)
+        with agent as graph:
             yield graph, endpoint, folder
+
+
+def last_turns(messages, tokens):
+    return trim_messages(messages, max_tokens=tokens, token_counter=_count, start_on="human")
 
 
 def megabytes(folder):
@@ -88,7 +100,7 @@ def megabytes(folder):
 
 
 @contextmanager
-def _ours(endpoint, folder):
+def _ours(endpoint, folder, embeddings):
     env = environment(**endpoint.env, CHAT_AGENT_CONTEXT_TOKENS=endpoint.budget)
     with (
         patch.dict(os.environ, env, clear=True),
@@ -98,27 +110,50 @@ def _ours(endpoint, folder):
         # Importing it reads the settings, which must not be the developer's own.
         from chat_agent.graph import build_graph
 
-        yield build_graph(checkpointer=Saver(database), store=Store(database))
+        models = Models(settings.Settings.load())
+        models.embeddings = lambda: embeddings
+        yield build_graph(model=models, checkpointer=Saver(database), store=Store(database))
 
 
 @contextmanager
-def _stock(name, endpoint, folder):
+def _stock(name, endpoint, folder, embeddings):
     model = ChatOpenAI(model="test-model", base_url=endpoint.url, api_key=KEY)
     budget = endpoint.budget
 
     @wrap_model_call
-    def last_turns(request, handler):
-        kept = trim_messages(
-            request.messages, max_tokens=budget, token_counter=_count, start_on="human"
-        )
-        return handler(request.override(messages=kept))
+    def trimming(request, handler):
+        return handler(request.override(messages=last_turns(request.messages, budget)))
 
     summariser = SummarizationMiddleware(
         model, trigger=("tokens", budget), keep=("tokens", budget // 2), token_counter=_count_all
     )
-    middleware = {TUTORIAL: [], TRIMMING: [last_turns], SUMMARISER: [summariser]}[name]
+    if name == SEMANTIC_STORE:
+        middleware = [_semantic_store(embeddings, budget)]
+    else:
+        middleware = {TUTORIAL: [], TRIMMING: [trimming], SUMMARISER: [summariser]}[name]
     with closing(sqlite3.connect(folder / "stock.sqlite", check_same_thread=False)) as connection:
         yield create_agent(model, middleware=middleware, checkpointer=SqliteSaver(connection))
+
+
+def _semantic_store(embeddings, budget):
+    """Keeps each message in LangGraph's store, and fills the prompt with what `search` finds."""
+    store = InMemoryStore(index={"embed": embeddings, "dims": len(embeddings.embed_query("a"))})
+
+    @wrap_model_call
+    def recall(request, handler):
+        *said, question = request.messages
+        for message in said:
+            if message.text and not store.get(("said",), message.id):
+                store.put(("said",), message.id, {"text": message.text}, index=["text"])
+        recent = last_turns(request.messages, _LAST_TURNS_TOKENS) or [question]
+        room, found = budget - _count_all(recent) - 4, []
+        for item in store.search(("said",), query=question.text, limit=300):
+            if (cost := strict.tokens(item.value["text"]) + 1) <= room:
+                room -= cost
+                found.append(item.value["text"])
+        return handler(request.override(messages=[HumanMessage("\n".join(found)), *recent]))
+
+    return recall
 
 
 def _count(message: BaseMessage):

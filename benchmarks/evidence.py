@@ -1,6 +1,7 @@
 """Asking labelled questions of a stored conversation, and scoring what reaches the model."""
 
 from tests.support.agent import Thread
+from tests.support.embeddings import settle
 
 BUDGET = 4000
 
@@ -14,6 +15,9 @@ def loaded(graph, messages, **context):
 def scores(thread, endpoint, questions):
     """For each question, on a fork: its evidence's share in the request, and the request's size."""
     fork, results = thread.state.config, []
+    # The first turn starts the indexing, which a real conversation would have done as it went.
+    thread.graph.invoke({"messages": ["Hello"]}, fork, context=thread.context)
+    settle(None)
     for question in questions:
         thread.graph.invoke({"messages": [question.text]}, fork, context=thread.context)
         results.append((question.found_in(endpoint.prompt), endpoint.prompt_tokens))

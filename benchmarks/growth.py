@@ -23,9 +23,9 @@ class Turn(NamedTuple):
     extra_calls: int
 
 
-def talk(agent, turns):
+def talk(agent, turns, embeddings=None):
     """Yields each turn's figures, while the agent is still running."""
-    with running(agent, BUDGET) as (graph, endpoint, folder):
+    with running(agent, BUDGET, embeddings) as (graph, endpoint, folder):
         thread, before = Thread(graph), ""
         for number in range(turns):
             cpu = endpoint.cpu_ms(thread, text.question(number))
@@ -63,7 +63,7 @@ def main():
     ours, tutorial, targets = results[OURS], results[TUTORIAL], Targets()
     targets.at_most("Disk, of the tutorial agent's", ours.disk / tutorial.disk, 0.02)
     targets.at_most("CPU for a late turn, of the tutorial agent's", ours.cpu / tutorial.cpu, 0.6)
-    targets.at_least("Prompt unchanged from the turn before", ours.unchanged, 0.75)
+    targets.at_least("Prompt unchanged from the turn before", ours.unchanged, 0.85)
     targets.under("Extra model calls a turn", ours.extra_calls / options.turns, 0.05)
     targets.finish()
 

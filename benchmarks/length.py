@@ -1,4 +1,4 @@
-"""One conversation of 5,000 turns, at a 16,000-token budget."""
+"""One conversation of 5,000 turns, at a 16,000-token budget, beside one of 100."""
 
 import argparse
 import time
@@ -7,22 +7,25 @@ from unittest.mock import patch
 
 import psutil
 
-from benchmarks import growth
-from benchmarks.agents import OURS
+from benchmarks import text
+from benchmarks.agents import OURS, megabytes, running
+from benchmarks.embeddings import Hashed
+from benchmarks.growth import BUDGET
 from benchmarks.report import Targets, table
 from chat_agent.memory.recall.search import search
 from chat_agent.server.gc_tuning import tune_collector
+from tests.support.agent import Thread
 
-_ROWS = 5
-_SAMPLE = 100
+_EARLY, _SAMPLE = 100, 100
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=5000, help="500 or more")
-    total = parser.parse_args().turns
+    parser.add_argument("--vectors", action="store_true", help="with a stand-in embedding model")
+    options = parser.parse_args()
     tune_collector()  # as the server does
-    turns, queries, rows = [], [], []
+    queries, sizes = [], []
 
     def timed_search(*arguments):
         started = time.thread_time()
@@ -30,17 +33,34 @@ def main():
         queries.append(1000 * (time.thread_time() - started))
         return found
 
-    with patch("chat_agent.memory.recall.sources.search", timed_search):
-        for number, turn in enumerate(growth.talk(OURS, total), 1):
-            turns.append(turn)
-            if number % (total // _ROWS) == 0 and queries:
-                cpu = mean(late.cpu for late in turns[-_SAMPLE:])
-                memory = psutil.Process().memory_info().rss / 1e6
-                rows.append((number, turn.disk, memory, cpu, mean(queries[-_SAMPLE:])))
-    table(["Turns", "Disk, MB", "Process, MB", "Turn, CPU ms", "Recall query, CPU ms"], rows)
+    with (
+        patch("chat_agent.memory.recall.sources.search", timed_search),
+        running(OURS, BUDGET, Hashed() if options.vectors else None) as (graph, endpoint, folder),
+    ):
+
+        def turn(thread, number):
+            cpu = endpoint.cpu_ms(thread, text.question(number))
+            sizes.append(endpoint.prompt_tokens)
+            return cpu
+
+        short, long = Thread(graph), Thread(graph)
+        for number in range(options.turns):
+            turn(long, number)
+        for number in range(_EARLY):
+            turn(short, number)
+        # The two take turns, so that a change in the machine's speed affects both alike.
+        pairs = [(turn(short, -n), turn(long, -n), queries[-1]) for n in range(1, _SAMPLE + 1)]
+        disk = megabytes(folder)
+    early, late, searches = zip(*pairs, strict=True)
+    memory = psutil.Process().memory_info().rss / 1e6
+    table(
+        ["Disk, MB", "Process, MB", "Turn 100, CPU ms", "Last turn", "Its recall query"],
+        [(disk, memory, mean(early), mean(late), mean(searches))],
+    )
     targets = Targets()
-    targets.at_most("Largest prompt, tokens", max(turn.tokens for turn in turns), growth.BUDGET)
-    targets.under("Late recall query, p95, ms", quantiles(queries[-_SAMPLE:], n=20)[-1], 20)
+    targets.at_most("Largest prompt, tokens", max(sizes), BUDGET)
+    targets.under("Late recall query, p95, ms", quantiles(searches, n=20)[-1], 20)
+    targets.at_most("CPU for the last turn, of turn 100's", mean(late) / mean(early), 1.2)
     targets.finish()
 
 

@@ -5,18 +5,20 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks import datasets, evidence
-from benchmarks.agents import AGENTS, OURS, running
+from benchmarks.agents import AGENTS, OURS, SEMANTIC_STORE, WORDS, running
+from benchmarks.embeddings import ENGLISH, MULTILINGUAL, Cached
 from benchmarks.report import Targets, table
 
-_TARGETS = {"LoCoMo": 0.86, "LifeBench": 0.66}
+_TARGETS = {"Preferences": 0.92, "LoCoMo": 0.90, "LifeBench": 0.77}
+_RECALLING = (OURS, WORDS, SEMANTIC_STORE)
 
 
-def measure(agent, conversation, *, every, recorded, ask_all):
+def measure(agent, conversation, embeddings, *, every, recorded, ask_all):
     messages = [said.message(recorded=recorded) for said in conversation.said]
-    with running(agent, evidence.BUDGET) as (graph, endpoint, _):
+    with running(agent, evidence.BUDGET, embeddings) as (graph, endpoint, _):
         thread = evidence.loaded(graph, messages)
         questions = conversation.questions[::every]
-        if agent == OURS or ask_all:
+        if agent in _RECALLING or ask_all:
             return evidence.scores(thread, endpoint, questions)
         # The others send the same history whatever is asked, and take minutes to do it.
         ((_, tokens),) = evidence.scores(
@@ -27,8 +29,11 @@ def measure(agent, conversation, *, every, recorded, ask_all):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="+", type=Path, help="LoCoMo or LifeBench files")
-    parser.add_argument("--agents", nargs="+", choices=AGENTS, default=AGENTS)
+    parser.add_argument("paths", nargs="+", type=Path, help="the data sets' files")
+    agents = [*_RECALLING, *AGENTS[1:]]
+    parser.add_argument("--agents", nargs="+", choices=agents, default=agents)
+    parser.add_argument("--embeddings", help="a sentence-transformers model, for all the data")
+    parser.add_argument("--first", type=int, help="use only the first N conversations of each")
     parser.add_argument("--every", type=int, default=1, help="ask only every Nth question")
     parser.add_argument(
         "--recorded", action="store_true", help="dates as a real chat has them, not in the text"
@@ -38,8 +43,11 @@ def main():
     how = {name: getattr(options, name) for name in ("every", "recorded", "ask_all")}
     rows, targets = [], Targets()
     for name, conversations in map(datasets.read, options.paths):
+        embeddings = Cached(
+            options.embeddings or (MULTILINGUAL if name == "LifeBench" else ENGLISH)
+        )
         for agent in options.agents:
-            each = [measure(agent, conversation, **how) for conversation in conversations]
+            each = [measure(agent, c, embeddings, **how) for c in conversations[: options.first]]
             results = [result for results in each for result in results]
             score = evidence.mean_score(results)
             by_conversation = " ".join(f"{evidence.mean_score(r):.2f}" for r in each)

@@ -1,7 +1,6 @@
 """What memory="user" costs, and how well it recalls, beside memory="thread"."""
 
 import argparse
-import time
 from datetime import datetime, timedelta
 from itertools import chain, count, groupby, islice
 from pathlib import Path
@@ -17,18 +16,16 @@ from chat_agent.memory.user.shared import share
 from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.messages.notes import with_notes
 
-_DEFAULT_BUDGET = 32_000
-_CONVERSATIONS, _MESSAGES_EACH = 200, 100
+DEFAULT_BUDGET = 32_000
+_CONVERSATIONS, MESSAGES_EACH = 200, 100
 _WARM_TURNS = 40
-# For this long, a conversation that has changed is looked at again in every turn.
-_SETTLING_SECONDS = 5
 
 
 def made_up(number):
     """One sitting."""
     day = datetime(2020, 1, 1) + timedelta(hours=10 * number)
-    for turn in range(_MESSAGES_EACH // 2):
-        asked = text.question(number * _MESSAGES_EACH + turn)
+    for turn in range(MESSAGES_EACH // 2):
+        asked = text.question(number * MESSAGES_EACH + turn)
         yield datasets.Said("user", asked, day, str(day.date()))
         yield datasets.Said("assistant", text.answer(asked), day, str(day.date()))
 
@@ -44,7 +41,7 @@ def remember(graph, messages):
 
 def turn_costs(conversations):
     """CPU ms: the first turn with memory="user", a warm one, and a warm one without."""
-    with running(OURS, _DEFAULT_BUDGET) as (graph, endpoint, _):
+    with running(OURS, DEFAULT_BUDGET) as (graph, endpoint, _):
         for number in range(1, conversations):
             remember(graph, [said.message(recorded=True) for said in made_up(number)])
         threads = [
@@ -53,7 +50,6 @@ def turn_costs(conversations):
             )
             for mode in ("thread", "user")
         ]
-        time.sleep(_SETTLING_SECONDS)
         turns = [
             [endpoint.cpu_ms(thread, text.question(-number)) for thread in threads]
             for number in range(1, _WARM_TURNS + 3)
@@ -89,7 +85,7 @@ def main():
     cold, shared, alone = turn_costs(conversations)
     table(
         ["Messages", "First turn, CPU ms", 'Warm, "user"', 'Warm, "thread"', "Ratio"],
-        [(conversations * _MESSAGES_EACH, cold, shared, alone, shared / alone)],
+        [(conversations * MESSAGES_EACH, cold, shared, alone, shared / alone)],
     )
     targets.under('CPU for a warm turn, of one with "thread"', shared / alone, 1.5)
     if options.path:

@@ -1,4 +1,3 @@
-import threading
 from contextlib import closing
 
 import apsw
@@ -18,16 +17,10 @@ from chat_agent.server.sqlite.store import INDEX_FILENAME
 from chat_agent.settings import Settings
 from tests.memory.talk import small_talk, turn
 from tests.support.agent import Thread
-from tests.support.embeddings import EmbeddingEndpoint
+from tests.support.embeddings import EmbeddingEndpoint, settle
 from tests.support.provider import KEY
 
 ALLERGY, SNACK = "I'm allergic to peanuts", "Suggest a snack"
-
-
-def settle():
-    while workers := [t for t in threading.enumerate() if t.name in ("Embedding", "Indexing")]:
-        workers[0].join(30)
-        assert not workers[0].is_alive()
 
 
 @pytest.fixture

@@ -12,6 +12,13 @@ KEY = "sk-embed-0123456789abcdef"
 _SUBJECTS = [("peanut", "snack", "花生", "零食"), ("prius", "car"), ("violin", "instrument")]
 
 
+def settle(seconds=30):
+    """Wait until this process has nothing left to index or embed."""
+    while workers := [t for t in threading.enumerate() if t.name in ("Embedding", "Indexing")]:
+        workers[0].join(seconds)
+        assert not workers[0].is_alive()
+
+
 class EmbeddingEndpoint:
     """Use it in a `with` block. `texts` are those that it has embedded, in order."""
 

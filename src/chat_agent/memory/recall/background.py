@@ -18,34 +18,28 @@ class Background:
     def __init__(self, name: str) -> None:
         self._name = name
         self._jobs: dict[Hashable, Job] = {}
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._is_running = False
 
     def add(self, key: Hashable, job: Job) -> None:
         """Queue a job, in place of a waiting one with the same key."""
-        with self._changed:
+        with self._lock:
             self._jobs[key] = job
             if not self._is_running:
                 self._is_running = True
                 threading.Thread(target=self._work, name=self._name, daemon=True).start()
 
-    def wait(self, seconds: float | None = None) -> bool:
-        """Wait until no job is left, and return whether that happened in time."""
-        with self._changed:
-            return self._changed.wait_for(lambda: not self._is_running, seconds)
-
     def _work(self) -> None:
         while True:
-            with self._changed:
+            with self._lock:
                 if not self._jobs:
                     self._is_running = False
-                    self._changed.notify_all()
                     return
                 key = next(iter(self._jobs))
                 job = self._jobs.pop(key)
             try:
                 if job():
-                    with self._changed:
+                    with self._lock:
                         self._jobs.setdefault(key, job)
             except Exception as error:
                 # The job is dropped, and the next turn that needs it will queue it again.

@@ -179,12 +179,6 @@ class PromptSources:
         found = quoting.quote(quoting.select(ranked, _SEARCH_TOKENS), now())
         return found or "Nothing in this conversation has those words."
 
-    def wait_until_indexed(self) -> None:
-        """Wait for the work in the background, which a turn never does."""
-        self._indexing.wait()
-        if self._embedder:
-            self._embedder.background.wait()
-
     def summary_failed(self, messages: Sequence[AnyMessage], start: int) -> None:
         """Count a failure to summarise the messages before `start`."""
         with self.transcript(messages) as transcript:
