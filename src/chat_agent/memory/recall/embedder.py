@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -40,11 +41,12 @@ class Embedder:
         names = (getattr(embeddings, name, None) for name in _IDENTITY)
         identity = (str(name) for name in names if isinstance(name, str | int))
         self.model = digest(type(embeddings).__name__, *identity)
-        self.background = Background("Embedding")
+        self._background = Background("Embedding")
         self._embeddings = embeddings
         self._batch = _BATCH
         self._failures = 0
         self._in_trouble = False
+        self._has_answered = threading.Event()
         self._questions: LRUCache[int, Future[np.ndarray]] = LRUCache(512)
         self._questions_lock = threading.Lock()
         self._free_places = threading.Semaphore(_MOST_QUESTIONS_AT_ONCE)
@@ -65,7 +67,7 @@ class Embedder:
 
     def fill(self, collection: Collection) -> None:
         """Have the collection's passages embedded in the background."""
-        self.background.add(collection, partial(self._fill_some, collection))
+        self._background.add(collection, partial(self._fill_some, collection))
 
     def vectors(
         self, collection: Collection, source: str, length: int | None, texts: Sequence[str]
@@ -90,6 +92,7 @@ class Embedder:
             (vector,) = _checked([self._embeddings.embed_query(text)], 1)
             self._in_trouble = time.monotonic() - started > QUESTION_SECONDS
             future.set_result(vector)
+            self._has_answered.set()
         except Exception as error:
             self._in_trouble = True
             future.set_exception(ModelError(_sentence(error)))
@@ -118,7 +121,9 @@ class Embedder:
             # From here on it is tried once for each turn that wants it.
             return False
         if self._failures or not is_ours:
-            time.sleep(_RETRY_SECONDS[max(0, self._failures - 1)])
+            # A question that gets its vector shows that the model is back, and ends the wait.
+            self._has_answered.clear()
+            self._has_answered.wait(_RETRY_SECONDS[max(0, self._failures - 1)])
         return True
 
     def _already_asked(self, texts: dict[int, str]) -> dict[int, bytes]:
@@ -136,17 +141,28 @@ class Embedder:
         try:
             return _checked(self._embeddings.embed_documents(texts), len(texts))
         except Exception as error:
-            if (fault := classify(error)) and fault.action == "retry":
+            fault = classify(error)
+            # Some servers answer 500 to a text that is too long, so one that lasts is looked into.
+            lasts = fault and fault.kind == "server" and self._failures >= 2
+            may_pass = fault and fault.action == "retry"
+            if may_pass and not lasts:
                 raise
-        if len(texts) == 1:
-            # If even this fails, the model is at fault and not the text.
+        if may_pass or len(texts) == 1:
+            # If even this fails, the model is at fault and not the texts.
             _checked(self._embeddings.embed_documents(["hello"]), 1)
+        if len(texts) == 1:
             self._batch = _BATCH
             half = texts[0][: len(texts[0]) // 2]
-            return self._embed([half]) if len(half) >= _SHORTEST_CUT else [np.zeros(0)]
+            if len(half) >= _SHORTEST_CUT:
+                return self._embed([half])
+            # A short text that fails by chance must not be left without a vector for good.
+            with suppress(Exception):
+                return _checked(self._embeddings.embed_documents(texts), 1)
+            return [np.zeros(0)]
         # Providers' limits on a batch differ, and none tells its own in a standard way.
         middle = (len(texts) + 1) // 2
-        self._batch = min(self._batch, middle)
+        if not may_pass:
+            self._batch = min(self._batch, middle)
         return self._embed(texts[:middle]) + self._embed(texts[middle:])
 
 
