@@ -80,11 +80,6 @@ def test_retry_after_is_honoured(start, model):
         (Refusal(400, "Access denied.", {"code": "Arrearage"}), "credit"),
         (Refusal(400, "No.", {"code": "DataInspectionFailed"}), "moderation"),
         (Refusal(403, "Your input was flagged."), "moderation"),
-        (Refusal(422, "Odd\nparameter"), "Odd parameter"),
-        (
-            Refusal(400, "Provider returned error", {"metadata": {"raw": "real reason"}}),
-            "real reason",
-        ),
         (say(stream_error={"message": "No credit", "code": 402}), "credit"),
     ],
 )
@@ -99,6 +94,25 @@ def test_what_cannot_pass_is_one_request_and_one_sentence(start, model, refusal,
     assert KEY not in str(raised.value)
     assert [message.type for message in thread.messages] == ["human"]
     assert thread.send("again").text == "You said: again"
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Refusal(422, "real\nreason"),
+        Refusal(400, "Provider returned error", {"metadata": {"raw": "real reason"}}),
+    ],
+)
+def test_a_refusal_that_nothing_avoids_ends_and_teaches_nothing(build, model, refusal):
+    thread = Thread(build())
+    model.rule = lambda body: refusal
+    with pytest.raises(ModelError, match="real reason"):
+        thread.send("hi")
+    assert len(model.requests) <= 6
+
+    model.rule = lambda body: None
+    thread.send("again")
+    assert model.requests[-1]["tools"] == model.requests[0]["tools"]
 
 
 def test_retries_end(start, model):

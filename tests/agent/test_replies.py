@@ -1,11 +1,16 @@
 """Malformed replies are cleaned before they are stored."""
 
+from unittest import mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from chat_agent.messages.notes import read_notes
+from chat_agent.models.draft import Draft
 from chat_agent.models.errors import ModelError
+from chat_agent.models.reader import ReplyReader
+from chat_agent.models.showing import Showing
 from chat_agent.models.think import split_thinking
 from tests.support.agent import Thread
 from tests.support.provider import Answer, Refusal, call, call_delta, say
@@ -230,3 +235,79 @@ def test_a_stream_with_no_finish_reason_is_retried(start, model):
 def test_a_reply_that_stays_cut_is_marked(build, model, finish):
     model.default = say("Hel", finish=finish)
     assert read_notes(Thread(build()).send("go"))["cut"] is True
+
+
+AS_JSON = '<tool_call>{"name": "calculator", "arguments": {"expression": "6*7"}}</tool_call>'
+AS_XML = (
+    "<tool_call>\n<function=calculator>\n<parameter=expression>\n42\n</parameter>\n"
+    "</function>\n</tool_call>"
+)
+
+
+@pytest.mark.parametrize("text", [AS_JSON, AS_XML])
+def test_a_call_that_arrives_as_text_is_run_and_not_shown(build, model, text):
+    thread = Thread(build(), streamed=True)
+    model.script(say(*f"Wait.\n{text}"), "Done.")
+    thread.send("go")
+    assert results(thread) == ["42"]
+    assert "<" not in thread.streamed_text + thread.messages[1].text
+
+
+def test_a_call_in_code_is_left_alone_and_an_unreadable_one_is_asked_for_again(build, model):
+    thread = Thread(build(), streamed=True)
+    model.script("[TOOL_CALLS]calculator[ARGS]{}", say(*f"```\n{AS_JSON}\n```"))
+    assert thread.send("go").text == thread.streamed_text == f"```\n{AS_JSON}\n```"
+
+
+@pytest.mark.parametrize(
+    ("pieces", "meant"),
+    [
+        (["It", "It is", "It is noon", "It is noon now", "It is noon now."], "It is noon now."),
+        (["你", "你好", "你好！"], "你好！"),
+        (["ha", "ha", "haha", "!"], "hahahaha!"),
+        (["1", "10", "100"], "110100"),
+    ],
+)
+def test_chunks_that_repeat_all_before_them_are_kept_once(build, model, pieces, meant):
+    thread = Thread(build(), streamed=True)
+    model.script(say(*pieces))
+    assert thread.send("go").text == thread.streamed_text == meant
+
+
+def test_keep_alives_do_not_hide_a_silent_model(start, model):
+    model.script(say("Two words", *[{}, 0.02] * 500, " late"), "In time.")
+    assert start(CHAT_AGENT_TIMEOUT=0.4).send("go").text == "In time."
+
+
+def test_a_loop_up_to_the_length_limit_is_kept_once(build, model):
+    model.script(say("Well. ", "I am sorry about that. " * 1500, "I am so", finish="length"))
+    reply = Thread(build()).send("go")
+    assert reply.text.count("sorry") == 1
+    assert "repeated itself" in read_notes(reply)["warnings"][0]
+
+
+def stream(pieces):
+    reader, draft = ReplyReader(), Draft(set())
+    showing = Showing(reader, draft)
+    for piece in pieces:
+        yield showing.advance(*reader.feed({"choices": [{"delta": {"content": piece}}]})), draft
+
+
+WORDS = ["<think>", "</think>", "<", "b>", "[", " ", "\n", "a long run of plain words " * 2]
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=12))
+def test_what_has_streamed_is_the_answer_so_far(pieces):
+    pieces = [" ", "\n", *pieces, "the end, well away from any tag at all", "."]
+    *_, (_, draft) = stream(pieces)
+    assert draft.has_shown(split_thinking("".join(pieces), finished=False)[1])
+
+
+@pytest.mark.parametrize("opening", ["Well, ", "<think>"])
+def test_a_long_reply_is_not_read_again_at_each_chunk(opening):
+    with mock.patch.object(
+        ReplyReader, "so_far", autospec=True, side_effect=ReplyReader.so_far
+    ) as read:
+        shown = [chunk for chunk, _ in stream([opening, *(f" <b>{n}" for n in range(2000))])]
+    assert all(shown[1:])
+    assert read.call_count < 20

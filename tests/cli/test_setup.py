@@ -5,9 +5,9 @@ from unittest import mock
 import pytest
 
 from chat_agent.cli.presets import PRESETS
-from chat_agent.models.endpoint import configured
+from chat_agent.models.endpoint import Endpoint, configured
 from chat_agent.settings import Settings
-from tests.support.provider import KEY
+from tests.support.provider import KEY, call
 from tests.support.servers import free_port
 
 
@@ -19,12 +19,23 @@ def own_environment():
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_each_preset_writes_an_env_that_loads(command, preset):
+def test_each_preset_writes_an_env_that_loads(command, preset, monkeypatch):
+    # The presets name real providers, which a test must not call.
+    monkeypatch.setattr(Endpoint, "models", lambda self: [])
     key = ["--key", KEY] if PRESETS[preset].key_setting else []
     assert command("init", preset, *key).code == 0
     endpoint = configured(Settings.load())
     assert (endpoint is None) == (preset == "local")
     assert (endpoint and endpoint.key) == (KEY if key else None)
+
+
+def test_a_preset_is_checked_against_the_endpoints_list(command, model):
+    init = ("init", "openai", "--url", model.url, "--key", KEY, "--force")
+    model.pages["/v1/models"] = {"data": [{"id": "one"}, {"id": "two"}]}
+    assert "--model with one of: one, two" in command(*init).err
+    model.pages["/v1/models"]["data"].append({"id": PRESETS["openai"].models[1]})
+    command(*init)
+    assert Settings.load().model == PRESETS["openai"].models[1]
 
 
 def test_init_keeps_an_existing_env(command):
@@ -44,8 +55,10 @@ def test_init_without_a_key_leaves_one_that_is_refused_by_name(command):
 
 def test_doctor_passes_a_good_setup(command, model):
     command("init", "vllm", "--url", model.url, "--key", KEY)
+    model.script("ready", call("ping"))
     done = command("doctor")
     assert done.code == 0, done.out
+    assert "it calls tools" in done.out
     assert "test-model answers" in done.out
 
 

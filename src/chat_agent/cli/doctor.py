@@ -80,6 +80,7 @@ def _model(settings: Settings) -> str:
         size = f"{weights.download_bytes / 1e6:,.0f} MB"
         return f"{weights.name} will be downloaded ({size}) at the first chat. {weights.note}"
     from chat_agent.models.choice import Models
+    from chat_agent.models.trial import try_tool_call
 
     models = Models(settings)
     found = []
@@ -88,7 +89,7 @@ def _model(settings: Settings) -> str:
         window = (model.profile or {}).get("max_input_tokens")
         size = f"a window of {window:,} tokens" if window else "an unknown window"
         found.append(f"{getattr(model, 'model_name', '')} answers, with {size}")
-    return "; ".join(found)
+    return "; ".join([*found, try_tool_call(models.chat())])
 
 
 def _tools(settings: Settings) -> str:

@@ -32,7 +32,10 @@ def write_env(
     if preset.key_setting and key is None and can_ask:
         key = click.prompt("API key (not shown)", hide_input=True)
     key_setting = "OPENAI_API_KEY" if url or not preset.key_setting else preset.key_setting
-    chosen = {"OPENAI_BASE_URL": url or preset.url, "CHAT_AGENT_MODEL": model or preset.model}
+    chosen = {
+        "OPENAI_BASE_URL": url or preset.url,
+        "CHAT_AGENT_MODEL": model or next(iter(preset.models), None),
+    }
     existing = read_env_file()
     own_embeddings = existing.get("CHAT_AGENT_EMBEDDING_MODEL", "")
     if "CHAT_AGENT_EMBEDDING_BASE_URL" in existing or own_embeddings.startswith(("local", "none")):
@@ -46,6 +49,8 @@ def write_env(
     if lacks_key:
         # Left empty, it would quietly mean the local model. A placeholder is refused by name.
         values[key_setting] = "your-api-key"
+    elif preset.models and not model:
+        _choose_listed_model(values, preset.models)
 
     ENV_FILE.touch(mode=0o600)
     if not existing and not values:
@@ -58,3 +63,25 @@ def write_env(
         set_key(ENV_FILE, setting, value, quote_mode="never")
     step = f"Put your key in {key_setting} there, then run" if lacks_key else "Run"
     say(f"Wrote {ENV_FILE.absolute()}. {step} `chat-agent doctor` to check it.")
+
+
+def _choose_listed_model(values: dict[str, str], preferred: tuple[str, ...]) -> None:
+    """Put in `values` a model that the endpoint still offers, since providers retire them."""
+    from chat_agent.models.endpoint import Endpoint
+    from chat_agent.models.errors import ModelError
+
+    endpoint = Endpoint(values["OPENAI_BASE_URL"].rstrip("/"), values.get("OPENAI_API_KEY"))
+    try:
+        listed = [str(model["id"]) for model in endpoint.models()]
+    except ModelError as error:
+        say(f"Could not check that {preferred[0]} is still offered. {error}")
+        return
+    if chosen := next((name for name in preferred if name in listed), None):
+        values["CHAT_AGENT_MODEL"] = chosen
+    elif len(listed) == 1:
+        values["CHAT_AGENT_MODEL"] = listed[0]
+    elif listed:
+        choices = ", ".join(listed[:20]) + (", …" if len(listed) > 20 else "")
+        raise InvalidInput(
+            f"The endpoint has no {preferred[0]}; add --model with one of: {choices}."
+        )

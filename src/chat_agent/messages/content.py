@@ -8,6 +8,8 @@ from chat_agent.common.text import storable
 
 Part = dict[str, Any]
 _NOT_SAID = ("reasoning", "thinking", "redacted_thinking", "tool_use", "tool_call")
+_UNKNOWN = "[An attachment of an unknown kind is left out.]"
+_NOT_TEXT = "[This file is left out: it is not UTF-8 text.]"
 
 
 def parts_of(content: Any) -> list[Part]:
@@ -23,6 +25,17 @@ def text_of(content: Any) -> str:
     if isinstance(content, str):
         return str(storable(content))
     return "\n\n".join(part["text"] for part in parts_of(content) if "text" in part)
+
+
+def unreadable_attachments(content: Any) -> list[str]:
+    """Return a sentence for the user about each kind of attachment that `parts_of` leaves out."""
+    texts = [part.get("text", "") for part in parts_of(content)] if type(content) is list else []
+    causes = {_UNKNOWN: "is of an unknown kind", _NOT_TEXT: "is not UTF-8 text"}
+    return [
+        f"An attachment did not reach the model, because it {cause}."
+        for note, cause in causes.items()
+        if any(text.endswith(note) for text in texts)
+    ]
 
 
 def _text(text: Any) -> Part:
@@ -50,11 +63,11 @@ def _part(block: Any) -> Part:
         if re.search(r"^text/|json|xml$|yaml|javascript", mime):
             return _text(f"[{name}]\n{_decoded(str(data))}")
         return {"type": "file", "file": {"filename": name, "file_data": url}}
-    return _text("[An attachment of an unknown kind is left out.]")
+    return _text(_UNKNOWN)
 
 
 def _decoded(data: str) -> str:
     try:
         return base64.b64decode(data).decode("utf-8-sig")
     except ValueError:
-        return "[This file is left out: it is not UTF-8 text.]"
+        return _NOT_TEXT

@@ -24,7 +24,7 @@ from chat_agent.messages.content import Part, parts_of
 from chat_agent.messages.notes import read_notes
 
 LEGAL_CALL_ID = re.compile(r"[\w.:-]{1,40}", re.ASCII)
-_REASONING = ("reasoning_content", "reasoning_field", "reasoning_details")
+_SENT_BACK = ("reasoning_content", "reasoning_field", "reasoning_details", "call_fields")
 
 _NOT_COMPLETED = (
     "This call did not complete: the turn was stopped before its result came. "
@@ -131,7 +131,7 @@ def _add_assistant(
         tool_call(name=_legal_name(call["name"]), args=storable(call["args"]), id=call_id)
         for call, call_id in zip(calls, _unique_ids(calls, used), strict=True)
     ]
-    extras = {k: storable(v) for k, v in message.additional_kwargs.items() if k in _REASONING}
+    extras = {k: storable(v) for k, v in message.additional_kwargs.items() if k in _SENT_BACK}
     prompt.append(AIMessage(text, tool_calls=legal, additional_kwargs=extras))
     notes = read_notes(message)
     never_ran = notes.get("held") and "approved" not in notes

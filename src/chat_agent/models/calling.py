@@ -2,23 +2,36 @@
 
 import logging
 import random
-import weakref
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, sleep
+from chat_agent.context import current_thread
+from chat_agent.messages.content import unreadable_attachments
 from chat_agent.messages.repair import with_text
-from chat_agent.models.chat import ChatEndpoint
-from chat_agent.models.clean import BadReply, clean_reply
+from chat_agent.messages.warnings import add_warnings
+from chat_agent.models.clean import EMPTY, BadReply, clean_reply
 from chat_agent.models.draft import Draft, current_draft
 from chat_agent.models.errors import Fault, ModelError, classify
-from chat_agent.models.quirks import MESSAGE_QUIRKS, adapt_messages, attachment_guesses
+from chat_agent.models.guessing import stage_of
+from chat_agent.models.learned import Learned
+from chat_agent.models.quirks import (
+    WITHOUT_ATTACHMENT,
+    WITHOUT_TOOL,
+    adapt_messages,
+    adapt_tools,
+    attachments_in,
+    current_attachments,
+)
 from chat_agent.models.reader import UNFINISHED
+from chat_agent.models.remedies import Search
+from chat_agent.models.schemas import tool_name
 
 logger = logging.getLogger(__name__)
 
@@ -34,36 +47,50 @@ class ReliableCall(StepMiddleware):
     """Retries transient errors, adapts to what the model refuses, and cleans the reply."""
 
     def __init__(self) -> None:
-        self._quirks_by_model_id: dict[int, set[str]] = {}
+        self._learned = Learned()
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[ModelResponse[Any]]:
-        draft = Draft(self._known_quirks(request.model))
+        model, thread = request.model, current_thread()
+        draft = Draft(self._learned.of_model(model))
+        # The latest message's attachments get their own try, whatever was refused before.
+        known = self._learned.of_thread(model, thread)
+        known -= current_attachments(request.messages) if known else set()
+        search = Search(request, draft.quirks | known)
         retries, complaints, was_unfinished = 0, list[str](), False
         while True:
+            # The last attempt offers no tools, so that the model can only answer in words.
+            in_words = {"no_tools"} if len(complaints) == _ASK_AGAIN else set()
+            draft.quirks = search.quirks | in_words
+            attempt = _attempt(request, draft.quirks, complaints)
             try:
-                step = proceed(_attempt(request, draft.quirks, complaints))
-                response: ModelResponse[Any] = yield _drafting(step, draft)
+                response: ModelResponse[Any] = yield _drafting(proceed(attempt), draft)
                 draft.keep_quirks()
                 reply = draft.reply or response.result[0]
                 assert isinstance(reply, AIMessage)
                 if was_unfinished or reply.response_metadata.get("finish_reason") != UNFINISHED:
-                    return _with_reply(response, _cleaned(reply, request.state["messages"]))
+                    reply = _cleaned(reply, request.state["messages"], attempt.tools)
+                    self._learned.keep(model, thread, search.worth_keeping)
+                    lost = _losses(request, draft.quirks, self._learned.of_model(model))
+                    return add_warnings(_with_reply(response, reply), lost)
                 was_unfinished = True
             except BadReply as bad:
                 complaints.append(str(bad))
-                if len(complaints) > _ASK_AGAIN:
-                    raise ModelError(
-                        f"The model kept giving {bad}; try again, or change CHAT_AGENT_MODEL."
-                    ) from None
+                # Some servers answer a prompt that is too long with nothing at all. Leaving the
+                # tools out may hide that, so a shorter prompt is tried before the last attempt.
+                may_overflow = str(bad) == EMPTY and stage_of(request) in ("first", "shorter")
+                if len(complaints) > (1 if may_overflow else _ASK_AGAIN):
+                    said = f"The model kept giving {bad}; try again, or change CHAT_AGENT_MODEL."
+                    fault = Fault("rejected", "fail", said) if may_overflow else None
+                    raise ModelError(said, fault) from None
             except Exception as error:
                 # NotImplementedError is how a chat model says that it has no `bind_tools`.
                 fault = _NO_TOOLS if isinstance(error, NotImplementedError) else classify(error)
                 if fault is None:
                     raise
-                wait = _wait(fault, retries)
-                if wait is None and (quirk := _next_quirk(fault, request, draft.quirks)):
-                    logger.warning("Asking again with %s: %s", quirk, fault.sentence)
-                    draft.quirks.add(quirk)
+                was_retried = fault.unexplained and stage_of(request) in ("shorter", "last")
+                wait = None if was_retried else _wait(fault, retries)
+                if wait is None and search.advance(fault, attempt.tools):
+                    logger.warning("Asking again in another way: %s", fault.sentence)
                     continue
                 if wait is None:
                     raise ModelError(fault.sentence, fault) from None
@@ -73,38 +100,42 @@ class ReliableCall(StepMiddleware):
                     request.runtime.stream_writer({"warning": "The provider is busy; retrying."})
                 yield sleep(wait)
 
-    def _known_quirks(self, model: BaseChatModel) -> set[str]:
-        if isinstance(model, ChatEndpoint):
-            return model.quirks
-        if id(model) not in self._quirks_by_model_id:
-            # Other middleware may make a model for each call, and Python reuses a freed one's id.
-            weakref.finalize(model, self._quirks_by_model_id.pop, id(model), None)
-        return self._quirks_by_model_id.setdefault(id(model), set())
-
-
-def _next_quirk(fault: Fault, request: ModelRequest[Any], tried: set[str]) -> str | None:
-    """Choose the next change to the request that may avoid this fault, if there is one."""
-    can_adapt = isinstance(request.model, ChatEndpoint) or fault.kind in MESSAGE_QUIRKS
-    # A bad attachment can cause any of these errors, and would then fail every later turn.
-    if fault.kind in ("bad_attachment", "rejected", "overflow", "server"):
-        return next((q for q in attachment_guesses(request.messages) if q not in tried), None)
-    return fault.kind if fault.action == "adapt" and can_adapt and fault.kind not in tried else None
-
 
 def _attempt(
     request: ModelRequest[Any], quirks: set[str], complaints: list[str]
 ) -> ModelRequest[Any]:
     """Build one attempt's request. `complaints` says why each earlier reply was dropped."""
-    # The last attempt offers no tools, so that the model can only answer in words.
-    if len(complaints) == _ASK_AGAIN:
-        quirks = quirks | {"no_tools"}
     system: list[AnyMessage] = [request.system_message] if request.system_message else []
     messages = adapt_messages([*system, *request.messages], quirks)
     if complaints:
         note = f"[Your last attempt was dropped: it was {complaints[-1]}. Try again.]"
         messages[-1] = with_text(messages[-1], after=note)
-    tools = [] if "no_tools" in quirks else request.tools
+    tools = adapt_tools(request.tools, quirks)
     return request.override(system_message=None, messages=messages, tools=tools)
+
+
+def _losses(request: ModelRequest[Any], quirks: set[str], of_model: set[str]) -> Iterator[str]:
+    """Yield a sentence for each kind of thing that the answered attempt left out."""
+    transcript = request.state["messages"]
+    for message in takewhile(lambda message: message.type == "human", reversed(transcript)):
+        yield from unreadable_attachments(message.content)
+    if any(quirk.startswith(WITHOUT_ATTACHMENT) for quirk in quirks):
+        current = current_attachments(request.messages)
+        for quirk, kind in attachments_in(request.messages).items():
+            if quirk in quirks:
+                thing = "picture" if kind == "image_url" else "file"
+                which = f"A {thing} in your message" if quirk in current else f"An earlier {thing}"
+                yield f"{which} did not reach the model, because the provider refused the request."
+    if "no_tools" in of_model:
+        # A model that is known to have no tools would otherwise say so in every reply.
+        if request.tools and not any(message.type == "ai" for message in transcript):
+            yield "This model takes no tools, so it answers without them."
+    elif request.tools and "no_tools" in quirks:
+        yield "The model answered without its tools, because no request with them succeeded."
+    else:
+        for name in map(tool_name, request.tools):
+            if WITHOUT_TOOL + name in quirks:
+                yield f"The tool {name} was left out, because the provider refused the request."
 
 
 def _drafting(step: Step, draft: Draft) -> Step:
@@ -127,9 +158,10 @@ def _drafting(step: Step, draft: Draft) -> Step:
     return Step(run, arun)
 
 
-def _cleaned(reply: AIMessage, transcript: list[AnyMessage]) -> AIMessage:
+def _cleaned(reply: AIMessage, transcript: list[AnyMessage], tools: list[Any]) -> AIMessage:
     replies = (message for message in transcript if message.type == "ai")
-    cleaned = clean_reply(reply, (call["id"] or "" for old in replies for call in old.tool_calls))
+    used_ids = (call["id"] or "" for old in replies for call in old.tool_calls)
+    cleaned = clean_reply(reply, used_ids, tools)
     # A server that reuses a completion's id would overwrite the reply that had it.
     if not cleaned.id or cleaned.id in [old.id for old in transcript]:
         cleaned.id = str(uuid4())

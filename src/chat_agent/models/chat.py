@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import re
+import time
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
 from typing import Any, Self
 
 import openai
@@ -11,6 +14,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_openai.chat_models.base import BaseChatOpenAI
+from openai._streaming import ServerSentEvent, SSEDecoder
 from pydantic import Field, PrivateAttr, SecretStr
 
 from chat_agent.models.draft import Draft, current_draft
@@ -18,8 +22,13 @@ from chat_agent.models.endpoint import Endpoint
 from chat_agent.models.errors import BodyError, ModelError, classify
 from chat_agent.models.quirks import adapt_payload
 from chat_agent.models.reader import ReplyReader
+from chat_agent.models.responses import ResponseEvents
+from chat_agent.models.showing import Showing
+from chat_agent.models.text_calls import split_calls
 
 _STREAMED = "text/event-stream"
+# OpenAI gives these models tools only through the Responses API. Others say so when they refuse.
+_RESPONSES_ONLY = re.compile(r"gpt-[6-9]|codex")
 
 
 class ChatEndpoint(BaseChatOpenAI):
@@ -30,15 +39,20 @@ class ChatEndpoint(BaseChatOpenAI):
 
     endpoint: Any = Field(exclude=True, repr=False)
     quirks: set[str] = Field(default_factory=set, exclude=True)
+    silence: float = Field(exclude=True)  # The seconds for which the model may say nothing.
     _clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = PrivateAttr({})
 
     @classmethod
     def at(cls, endpoint: Endpoint, model: str, *, timeout: float) -> Self:
         """Make the chat model for one of the endpoint's models. `timeout` is in seconds."""
         deepseek = endpoint.host.endswith("deepseek.com") or "DEEPSEEK" in endpoint.key_setting
+        quirks = {*endpoint.quirks, *(["needs_reasoning"] if deepseek else [])}
+        if endpoint.host == "api.openai.com" and _RESPONSES_ONLY.search(model):
+            quirks.add("responses")
         return cls(
             endpoint=endpoint,
-            quirks={*endpoint.quirks, *(["needs_reasoning"] if deepseek else [])},
+            quirks=quirks,
+            silence=timeout,
             model=model,
             base_url=endpoint.url,
             api_key=SecretStr(endpoint.key or "none"),
@@ -83,44 +97,52 @@ class ChatEndpoint(BaseChatOpenAI):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
         reply = kwargs.pop("reply", None) or _Reply(self.quirks)
-        request = self._request(messages, stop, kwargs, reply.draft)
+        request = self._request(messages, stop, kwargs, reply)
         try:
             with self.root_client.post(**request, stream_cls=openai.Stream[object]) as stream:
+                data = map(partial(reply.in_time, self.silence), stream.response.iter_bytes())
                 if _STREAMED in stream.response.headers.get("content-type", _STREAMED):
-                    for chunk in stream:
-                        yield from reply.feed(chunk)
+                    for event in SSEDecoder().iter_bytes(data):
+                        yield from reply.feed(_chunk(event))
                 else:
-                    yield from reply.feed(self._whole(stream.response.read()))
+                    yield from reply.feed(self._whole(b"".join(data)))
         except Exception as error:
-            raise self._explained(error) from None
+            if not reply.survives(error):
+                raise self._explained(error) from None
         yield reply.finish()
 
     async def _astream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
         reply = kwargs.pop("reply", None) or _Reply(self.quirks)
-        request = self._request(messages, stop, kwargs, reply.draft)
+        request = self._request(messages, stop, kwargs, reply)
         client = self._async_client()
         try:
             async with await client.post(
                 **request, stream_cls=openai.AsyncStream[object]
             ) as stream:
+                data = (reply.in_time(self.silence, b) async for b in stream.response.aiter_bytes())
                 if _STREAMED in stream.response.headers.get("content-type", _STREAMED):
-                    async for chunk in stream:
-                        for shown in reply.feed(chunk):
+                    async for event in SSEDecoder().aiter_bytes(data):
+                        for shown in reply.feed(_chunk(event)):
                             yield shown
+                        # Chunks that are already buffered would otherwise keep other users waiting.
+                        await asyncio.sleep(0)
                 else:
-                    for shown in reply.feed(self._whole(await stream.response.aread())):
+                    for shown in reply.feed(self._whole(b"".join([b async for b in data]))):
                         yield shown
         except Exception as error:
-            raise self._explained(error) from None
+            if not reply.survives(error):
+                raise self._explained(error) from None
         yield reply.finish()
 
-    def _request(self, messages: list[BaseMessage], stop: Any, kwargs: Any, draft: Draft) -> Any:
+    def _request(self, messages: list[BaseMessage], stop: Any, kwargs: Any, reply: "_Reply") -> Any:
         payload = self._get_request_payload(messages, stop=stop, **kwargs)
         # The SDK's typed `create` walks every message, which is slow, so the body is posted as is.
-        body = adapt_payload(payload, messages, draft.quirks)
-        return {"path": "/chat/completions", "body": body, "cast_to": object, "stream": True}
+        body = adapt_payload(payload, messages, reply.draft.quirks)
+        reply.tools = payload.get("tools") or []
+        path = "/responses" if "responses" in reply.draft.quirks else "/chat/completions"
+        return {"path": path, "body": body, "cast_to": object, "stream": True}
 
     def _whole(self, body: bytes) -> Any:
         try:
@@ -147,29 +169,66 @@ class ChatEndpoint(BaseChatOpenAI):
         return self._clients[loop]
 
 
+def _chunk(event: ServerSentEvent) -> Any:
+    if event.event == "error" and not event.data.startswith("{"):
+        raise BodyError(event.data)
+    chunk = {} if event.data.strip() in ("", "[DONE]") else event.json()
+    if event.event == "error":
+        raise BodyError(chunk.get("error") or chunk)
+    if event.data.startswith("[DONE]"):
+        raise _Done
+    return chunk
+
+
+class _Done(Exception):
+    """The stream has said that it is over, although the server may keep it open."""
+
+
 class _Reply:
     """Turns one attempt's raw chunks into chunks that are fit to show."""
 
     def __init__(self, quirks: set[str]) -> None:
         self.draft = current_draft.get() or Draft(quirks)
         self._reader = ReplyReader(thinks_first="thinks_first" in self.draft.quirks)
+        self.tools: list[Any] = []
+        self._showing = Showing(self._reader, self.draft)
+        self._events = ResponseEvents() if "responses" in self.draft.quirks else None
+        self._heard_at = time.monotonic()
+
+    def in_time(self, silence: float, data: bytes) -> bytes:
+        """Pass bytes on, unless the model is silent: keep-alives defeat the socket's time-out."""
+        if time.monotonic() - self._heard_at > silence:
+            raise TimeoutError
+        return data
+
+    def survives(self, error: Exception) -> bool:
+        """Whether the reply is whole despite this end of its stream."""
+        return isinstance(error, _Done) or (self._reader.ended and not isinstance(error, BodyError))
 
     def feed(self, chunk: Any) -> Iterator[ChatGenerationChunk]:
         """Take a raw chunk, and yield whatever new text can be shown."""
+        progress = self._reader.progress
+        if isinstance(chunk, list) and chunk:  # Gemini wraps an error in a list.
+            chunk = chunk[0]
         try:
-            self._reader.feed(chunk or {})
+            new = self._reader.feed(
+                self._events.chunk(chunk) if self._events and chunk else chunk or {}
+            )
         except (AttributeError, KeyError, TypeError):
             raise BodyError("the reply was not in OpenAI's format") from None
-        if shown := self.draft.advance(*self._reader.so_far(), finished=False):
+        if self._reader.progress > progress:
+            self._heard_at = time.monotonic()
+        if shown := self._showing.advance(*new):
             yield ChatGenerationChunk(message=shown)
 
     def finish(self) -> ChatGenerationChunk:
         """Return the last chunk, with the remaining text, the tool calls and the usage."""
+        message = self.draft.reply = self._reader.message()
         self.draft.quirks.discard("thinks_first")
         if self._reader.thought_first:
             self.draft.quirks.add("thinks_first")
-        message = self.draft.reply = self._reader.message()
-        rest = self.draft.advance(*self._reader.so_far(finished=True), finished=True)
+        reasoning, answer = self._reader.so_far(finished=True)
+        rest = self.draft.advance(reasoning, split_calls(answer, self.tools)[0], finished=True)
         assert rest is not None
         message.id = rest.id
         calls = [] if message.invalid_tool_calls else message.tool_calls

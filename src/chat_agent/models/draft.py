@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AIMessageChunk
 
-from chat_agent.models.quirks import ATTACHMENT_GUESSES
+from chat_agent.models.quirks import MODEL_QUIRKS
 
 
 class Draft:
@@ -17,28 +17,41 @@ class Draft:
         self.reply: AIMessage | None = None
         self.quirks = set(known_quirks)
         self._known_quirks = known_quirks
-        self._reasoning = ""
-        self._answer = ""
+        self._reasoning: list[str] = []
+        self._answer: list[str] = []
 
     def keep_quirks(self) -> None:
         """Remember the tried quirks for later calls. Call this only once the model has answered."""
         self._known_quirks.discard("thinks_first")
-        # Guesses about attachments are not kept, because the next attachment may be fine.
-        self._known_quirks.update(self.quirks - {*ATTACHMENT_GUESSES})
+        self._known_quirks.update(self.quirks & MODEL_QUIRKS)
+
+    def has_shown(self, answer: str) -> bool:
+        """Whether the client has exactly this answer."""
+        return "".join(self._answer) == answer
+
+    def has_reasoned(self, reasoning: str) -> bool:
+        """Whether the client has exactly this reasoning."""
+        return "".join(self._reasoning) == reasoning
 
     def advance(self, reasoning: str, answer: str, *, finished: bool) -> AIMessageChunk | None:
         """Return the chunk that brings a client up to this text, or None if nothing is new.
 
         A retry that repeats the shown text goes on from its end. One that differs gets a new id.
         """
-        catching_up = not finished and self._answer.startswith(answer)
-        if not catching_up and not answer.startswith(self._answer):
-            self.id, self._reasoning, self._answer = str(uuid4()), "", ""
-        more_answer = answer[len(self._answer) :]
-        goes_on = reasoning.startswith(self._reasoning)
-        more_reasoning = reasoning[len(self._reasoning) :] if goes_on else ""
-        self._answer += more_answer
-        self._reasoning += more_reasoning
+        shown = "".join(self._answer)
+        catching_up = not finished and shown.startswith(answer)
+        if not catching_up and not answer.startswith(shown):
+            self.id, self._reasoning, self._answer, shown = str(uuid4()), [], [], ""
+        thought = "".join(self._reasoning)
+        more_reasoning = reasoning[len(thought) :] if reasoning.startswith(thought) else ""
+        return self.extend(more_reasoning, answer[len(shown) :], finished=finished)
+
+    def extend(
+        self, more_reasoning: str, more_answer: str, *, finished: bool = False
+    ) -> AIMessageChunk | None:
+        """Return the chunk that adds this to what was shown, or None if it is nothing."""
+        self._answer.append(more_answer)
+        self._reasoning.append(more_reasoning)
         if not (more_answer or more_reasoning or finished):
             return None
         extras = {"reasoning_content": more_reasoning} if more_reasoning else {}

@@ -13,7 +13,7 @@ from chat_agent.settings import Settings, is_loopback
 
 _OPENAI = "https://api.openai.com/v1"
 _WINDOW_FIELDS = ("max_model_len", "context_window", "context_length")
-_HOSTED = re.compile(r"(^|\.)(openai\.com|deepseek\.com|aliyuncs\.com|openrouter\.ai)$")
+_HOSTED = re.compile(r"(^|\.)(openai\.com|deepseek\.com|aliyuncs\.com|openrouter\.ai|ollama\.com)$")
 _OLLAMA_SMALLEST_WINDOW = 4096
 # Loading the certificates takes longer than a turn does, so it is done once.
 _tls = cache(httpx2.create_ssl_context)
@@ -96,6 +96,11 @@ class Endpoint:
             names = {entry.get("name"), entry.get("model")}
             if names & {model, f"{model}:latest"} and entry.get("context_length"):
                 return Window(int(entry["context_length"]))
+        # A cloud model runs elsewhere with its full window, so it is never listed as loaded.
+        listed = self._probe(f"{root}/api/tags").get("models") or []
+        remote = {entry.get("name") for entry in listed if entry.get("remote_host")}
+        if model.endswith((":cloud", "-cloud")) or remote & {model, f"{model}:latest"}:
+            return Window(None)
         # Ollama silently cuts a long prompt, and reports a window only once the model is loaded.
         return Window(_OLLAMA_SMALLEST_WINDOW, settled=False)
 

@@ -10,8 +10,9 @@ from chat_agent.common.text import one_line, storable, without_keys
 from chat_agent.messages.notes import now
 
 # "retry" waits and asks again. "adapt" leaves out what the endpoint refuses (see quirks.py).
+# "guess" tries the changes of remedies.py in turn.
 # "shrink" and "omit" make the memory middleware build another prompt. "fail" tells the user.
-Action = Literal["retry", "adapt", "shrink", "omit", "fail"]
+Action = Literal["retry", "adapt", "guess", "shrink", "omit", "fail"]
 
 
 class Rule(NamedTuple):
@@ -44,11 +45,15 @@ def _refusal_of(thing: str) -> str:
 _RULES = (
     Rule("throttled", "retry", (), r"#token-limit|throttling",
          "The provider is limiting requests", "try again in a minute"),
+    Rule("many_images", "guess", (),
+         r"too many images|at most [1-9]\d* image|(number|count) of images",
+         "The model takes fewer pictures", "send fewer"),
     Rule("overflow", "shrink", (413,),
          r"context_length_exceeded|maximum context length|context length is only|exceed_context"
          r"|range of input length|longer than the context|exceeds the (available )?context"
          r"|prompt is too long|exceeded model token limit|input tokens exceed|maximum model length"
-         r"|request too large",
+         r"|request too large|prompt exceeds|context (size|length|window).{0,30}exceeded"
+         r"|context length of only|reached context length|n_keep|input token count.{0,30}exceeds",
          "The prompt does not fit the model's window", "lower CHAT_AGENT_CONTEXT_TOKENS"),
     Rule("moderation", "omit", (),
          r"content exists risk|data_?inspection_?failed|inappropriate content|content_filter"
@@ -63,13 +68,25 @@ _RULES = (
          "top up its balance, or change {key_setting}"),
     Rule("billing", "fail", (402,), "", "The account is out of credit",
          "top up its balance, or change {key_setting}"),
-    Rule("key", "fail", (401,), r"invalid_api_key|incorrect api key",
+    Rule("key", "fail", (401,), r"invalid_api_key|incorrect api key|api.key.(not valid|invalid)",
          "The provider rejected the API key", "check {key_setting}, then restart"),
+    Rule("bad_call", "retry", (),
+         r"tool_use_failed|malformed_function_call|pars\w+ (the )?tool.call",
+         "The provider could not read the model's tool call", "try again, or try another model"),
+    _adapt("responses", r"v1/responses|responses (api|endpoint)"),
+    _adapt("needs_signature", r"missing.{0,20}thought.?signature"),
+    Rule("bad_tool", "guess", (),
+         r"invalid.{0,12}schema|function_declarations|input_schema|function.parameters|json.?schema"
+         r"|\btools\W{1,3}\d|too many tools|\btools.{0,30}(too long|maximum)"
+         r"|(tool|function).{0,40}schema",
+         "The provider refused a tool's schema", "check the tools, or run `chat-agent doctor`"),
     _adapt("no_effort", r"tools.{0,60}reasoning_effort|reasoning_effort.{0,60}tools"),
     _adapt("no_tools", r"enable-auto-tool-choice|tool-call-parser|--jinja|support tool use|"
            + _refusal_of(r"\btools\b|tool.call(s|ing)?\b|function.call")),
-    _adapt("bad_attachment", r"(invalid|unsupported|download\w*|load|decode|process|identify)"
-           r"( the| base64)?[ _]image\b|image.{0,30}(illegal|too large|could not|cannot be)"),
+    Rule("bad_attachment", "guess", (),
+         r"(invalid|unsupported|download\w*|load|decode|process|identify)"
+         r"( the| base64)?[ _]image\b|image.{0,30}(illegal|too large|exceeds|could not|cannot be)",
+         "The model refused a picture", "send another, or try another model"),
     _adapt("no_images", r"not a multi-?modal|support image|image.{0,30}only supported"
            r"|at most 0 image|" + _refusal_of("image|vision")),
     _adapt("no_files", r"invalid (value|part type).{0,6}file|"
@@ -100,9 +117,10 @@ _REJECTED = Rule("rejected", "fail", (), "", "The provider rejected the request"
                  "check CHAT_AGENT_MODEL, or run `chat-agent doctor`")
 # fmt: on
 
+_DELAY = re.compile(r"(?:retry_?delay\W+|(?:retry|try again) in )(\d{1,9}(?:\.\d+)?) ?(m)?s")
 _WINDOW = re.compile(
-    r"(?:context length is(?: only)?|\[1, ?|n_ctx\W+|token limit:|model length of|limit of|> )"
-    r" ?(\d{3,})"
+    r"(?:context length (?:is|of)(?: only)?|\[1, ?|n_ctx\W+|token limit:|model length of"
+    r"|limit of|> ) ?(\d{3,})"
 )
 
 
@@ -155,9 +173,13 @@ def classify(
     body = getattr(error, "body", None)
     if body is None and error.args and isinstance(error.args[0], dict):
         body = error.args[0]  # This is how ChatOpenAI raises an error that came inside a 200.
+    if isinstance(body, list) and body:  # Gemini wraps an error in a list.
+        body = body[0].get("error", body[0]) if isinstance(body[0], dict) else body[0]
     status = getattr(response, "status_code", None) or _status_in(body)
     retry_after = _retry_after(getattr(response, "headers", {}).get("retry-after"))
     text = json.dumps(body, ensure_ascii=False, default=str).lower()
+    if retry_after is None and (delay := _DELAY.search(text)):
+        retry_after = float(delay[1]) / (1000 if delay[2] else 1)
     if "Timeout" in names:
         rule = _TIMEOUT
     elif "Connection" in names or "TransportError" in names:
@@ -189,7 +211,7 @@ def _match(status: int | None, text: str) -> Rule:
     # A transient error's body may say anything, and must not turn off a feature or drop a message.
     transient = status in (401, 408, 429, 502, 503, 504)
     for rule in _RULES:
-        if transient and rule.action == "adapt":
+        if transient and rule.action in ("adapt", "guess"):
             continue
         if (transient or status == 500) and rule.kind in ("moderation", "temperature", "model"):
             continue

@@ -1,39 +1,110 @@
 """Fitting a request to what one model refuses or demands.
 
-A quirk is the `kind` of an "adapt" rule in errors.py. It is learned from one refusal.
+A quirk is the `kind` of an "adapt" rule in errors.py, or a guess from remedies.py.
 """
 
 import json
-from collections.abc import Collection, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
 
 from chat_agent.messages.repair import repair
+from chat_agent.models import responses
+from chat_agent.models.schemas import mended, tool_name
 
-_PARTS = {
-    "no_images": ["image_url"],
-    "bad_attachment": ["image_url", "file", "input_audio"],
-    "no_files": ["file", "input_audio"],
-}
-ATTACHMENT_GUESSES = ("old_attachments", "bad_attachment")
+# These say how a model is addressed, whoever asks and whatever is said, so they hold for everyone.
+MODEL_QUIRKS = frozenset(
+    {"responses", "no_effort", "no_system", "no_usage", "no_stream"}
+    | {"needs_reasoning", "needs_signature", "thinks_first"}
+)
 # These change only the messages, so they work with any chat model. The rest need ChatEndpoint.
-MESSAGE_QUIRKS = frozenset({"no_tools", "no_system", *_PARTS})
+MESSAGE_QUIRKS = frozenset({"no_tools", "no_system"})
+# Each of these starts a quirk that leaves out one thing: a tool's name or a checksum follows it.
+WITHOUT_TOOL = "without tool "
+WITHOUT_ATTACHMENT = "without attachment "
+_ANY_LANGUAGE = " Answer in the user's language."
+# Gemini takes this in place of a signature, on a call that another model made.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 def adapt_messages(messages: list[AnyMessage], quirks: Collection[str]) -> list[AnyMessage]:
     """Take what the model refuses out of a repaired prompt, and keep the prompt valid."""
-    question = max(at for at, message in enumerate(messages) if message.type == "human")
-    for_earlier = {*quirks, "bad_attachment"} if "old_attachments" in quirks else quirks
-    adapted = [_adapt(m, for_earlier if at < question else quirks) for at, m in enumerate(messages)]
+    if "plain_history" in quirks:
+        messages = _plain_history(messages)
+    adapted = [_adapt(message, quirks) for message in messages]
+    for quirk, part, (at, number) in _attachments(messages) if quirks else ():
+        if quirk in quirks:
+            parts = list(adapted[at].content)
+            parts[number] = _note(part)
+            adapted[at] = adapted[at].model_copy(update={"content": parts})
     unchanged = all(new is old for new, old in zip(adapted, messages, strict=True))
     return messages if unchanged else repair(adapted)
 
 
+def adapt_tools(tools: Sequence[Any], quirks: Collection[str]) -> list[Any]:
+    """Return the tools that may be offered."""
+    if "no_tools" in quirks:
+        return []
+    return [tool for tool in tools if WITHOUT_TOOL + tool_name(tool) not in quirks]
+
+
+def attachments_in(messages: Sequence[AnyMessage]) -> dict[str, str]:
+    """Map the quirk that leaves out each attachment to the attachment's type, oldest first."""
+    return {quirk: part["type"] for quirk, part, _ in _attachments(messages)}
+
+
+def current_attachments(messages: Sequence[AnyMessage]) -> set[str]:
+    """Return the quirks that leave out the attachments of the latest user message."""
+    question = max((at for at, m in enumerate(messages) if m.type == "human"), default=0)
+    return {quirk for quirk, _, (at, _) in _attachments(messages) if at >= question}
+
+
+def _attachments(messages: Sequence[AnyMessage]) -> Iterator[tuple[str, Any, tuple[int, int]]]:
+    """Yield each attachment's quirk, its part, and the positions of its message and of the part."""
+    copies = Counter[int]()
+    for at, message in enumerate(messages):
+        for number, part in enumerate(message.content if isinstance(message.content, list) else []):
+            if isinstance(part, dict) and "text" not in part:
+                checksum = zlib.crc32(ascii(part).encode())
+                copies[checksum] += 1
+                yield f"{WITHOUT_ATTACHMENT}{checksum}.{copies[checksum]}", part, (at, number)
+
+
+def _plain_history(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Give calls the ids that every provider takes, and drop earlier turns' reasoning."""
+    question = max(at for at, message in enumerate(messages) if message.type == "human")
+    ids: dict[str | None, str] = {}
+    plain = []
+    for at, message in enumerate(messages):
+        update: dict[str, Any] = {"additional_kwargs": {}} if at < question else {}
+        if isinstance(message, AIMessage):
+            update["tool_calls"] = [
+                {**call, "id": ids.setdefault(call["id"], f"call{len(ids):05}")}
+                for call in message.tool_calls
+            ]
+        elif isinstance(message, ToolMessage):
+            update["tool_call_id"] = ids.get(message.tool_call_id, message.tool_call_id)
+        plain.append(message.model_copy(update=update))
+    return plain
+
+
 def _adapt(message: AnyMessage, quirks: Collection[str]) -> AnyMessage:
+    if message.type == "system" and "english_only" in quirks:
+        # This sentence of the default prompt makes a very small model forget what it was told.
+        message = SystemMessage(message.text.replace(_ANY_LANGUAGE, ""))
     if message.type == "system" and "no_system" in quirks:
         return HumanMessage(message.content)
-    if "no_tools" in quirks:
+    if "no_tools" in quirks or "calls_as_text" in quirks:
         if isinstance(message, ToolMessage):
             return AIMessage(f"[Result: {message.text}]")
         if isinstance(message, AIMessage) and message.tool_calls:
@@ -42,58 +113,65 @@ def _adapt(message: AnyMessage, quirks: Collection[str]) -> AnyMessage:
                 for call in message.tool_calls
             ]
             return AIMessage("\n".join([message.text, *calls]).strip())
-    refused = [kind for quirk, kinds in _PARTS.items() if quirk in quirks for kind in kinds]
-    if refused and isinstance(message.content, list):
-        parts = [_note(part) if _kind(part) in refused else part for part in message.content]
-        return message.model_copy(update={"content": parts})
     return message
 
 
-def attachment_guesses(messages: Sequence[AnyMessage]) -> Sequence[str]:
-    """List the quirks that would leave attachments out, the one that loses least first."""
-    said = [isinstance(m.content, list) for m in messages if m.type == "human"]
-    return [
-        q for q, any_ in zip(ATTACHMENT_GUESSES, (said[:-1], said[-1:]), strict=True) if any(any_)
-    ]
-
-
-def _kind(part: Any) -> str:
-    return str(part["type"]) if isinstance(part, dict) else "text"
-
-
-def _note(part: Any) -> dict[str, str]:
-    thing = "An image" if _kind(part) == "image_url" else "A file"
+def _note(part: dict[str, Any]) -> dict[str, str]:
+    thing = "An image" if part["type"] == "image_url" else "A file"
     return {"type": "text", "text": f"[{thing} was attached here, which you cannot see.]"}
 
 
 def adapt_payload(
     payload: dict[str, Any], messages: Sequence[BaseMessage], quirks: Collection[str]
 ) -> dict[str, Any]:
-    """Change a request's body in place to suit the quirks, and return it."""
+    """Return the request's body, changed to suit the quirks."""
     payload.update(payload.pop("extra_body", None) or {}, stream="no_stream" not in quirks)
     if payload["stream"] and "no_usage" not in quirks:
         payload["stream_options"] = {"include_usage": True}
-    if "no_effort" in quirks and payload.get("tools"):
-        payload["reasoning_effort"] = "none"
+    if payload.get("tools"):
+        payload["tools"] = [_tool(tool, "plain_schemas" in quirks) for tool in payload["tools"]]
+        if "no_effort" in quirks and "responses" not in quirks:
+            payload["reasoning_effort"] = "none"
     if "no_thinking" in quirks:
         payload["chat_template_kwargs"] = {"enable_thinking": False}
-    if "no_reasoning" not in quirks:
-        for sent, message in zip(payload["messages"], messages, strict=True):
-            if isinstance(message, AIMessage):
-                sent.update(_reasoning(message, required="needs_reasoning" in quirks))
-    return payload
+    for sent, message in zip(payload["messages"], messages, strict=True):
+        if isinstance(message, AIMessage):
+            if "no_reasoning" not in quirks:
+                sent.update(_reasoning(message, quirks))
+            _return_call_fields(sent.get("tool_calls", []), message, quirks)
+    return responses.request_body(payload) if "responses" in quirks else payload
 
 
-def _reasoning(message: AIMessage, *, required: bool) -> dict[str, Any]:
+def _tool(tool: dict[str, Any], plain: bool) -> dict[str, Any]:
+    if "function" not in tool:
+        return tool
+    parameters = mended(tool["function"].get("parameters"), plain=plain)
+    return {**tool, "function": {**tool["function"], "parameters": parameters}}
+
+
+def _return_call_fields(calls: list[Any], message: AIMessage, quirks: Collection[str]) -> None:
+    """Put back on each call the provider's own fields that it came with, such as a signature."""
+    kept = message.additional_kwargs.get("call_fields")
+    for call, fields in zip(calls, kept if isinstance(kept, list) else [], strict=False):
+        call.update({**fields, **call} if isinstance(fields, dict) else {})
+    if calls and "needs_signature" in quirks and "extra_content" not in calls[0]:
+        calls[0].update(_UNSIGNED)
+
+
+def _reasoning(message: AIMessage, quirks: Collection[str]) -> dict[str, Any]:
     """Return the fields that send reasoning back under the name that it came with.
 
     Reasoning that came in `<think>` tags is not sent back unless the model requires it.
     """
-    extras = message.additional_kwargs
+    extras, required = message.additional_kwargs, "needs_reasoning" in quirks
     fields = {}
     name = "reasoning_content" if required else extras.get("reasoning_field", "reasoning_content")
     if name in ("reasoning_content", "reasoning") and (required or "reasoning_content" in extras):
         fields[name] = extras.get("reasoning_content") or ""
-    if extras.get("reasoning_details"):
-        fields["reasoning_details"] = extras["reasoning_details"]
-    return fields
+    details = [
+        detail
+        for detail in extras.get("reasoning_details") or []
+        if isinstance(detail, dict)
+        and (detail.get("type") == responses.ITEM) == ("responses" in quirks)
+    ]
+    return {**fields, "reasoning_details": details} if details else fields

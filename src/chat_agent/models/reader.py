@@ -4,7 +4,7 @@ LangChain's own merging drops reasoning, completes cut arguments and adds up rep
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -13,10 +13,12 @@ from langchain_openai.chat_models.base import _create_usage_metadata
 
 from chat_agent.common.text import storable
 from chat_agent.models.errors import BodyError
+from chat_agent.models.repeats import Deltas
 from chat_agent.models.think import split_thinking
 
 # This is the finish reason of a stream that ended without giving one.
 UNFINISHED = "unfinished"
+_STANDARD = ("index", "id", "type", "function")
 
 
 @dataclass
@@ -25,6 +27,7 @@ class _Call:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)  # The provider may want these back.
 
 
 class ReplyReader:
@@ -35,16 +38,37 @@ class ReplyReader:
 
     def __init__(self, *, thinks_first: bool = False) -> None:
         self._thinks_first = thinks_first
-        self._content = ""
-        self._reasoning = ""
+        # This counts the chunks that showed the model at work, which a keep-alive does not.
+        self.progress = 0
+        self._texts: list[str] = []
+        self._thoughts: list[str] = []
+        self._text_deltas, self._thought_deltas = Deltas(), Deltas()
         self._reasoning_field = ""
         self._details: list[dict[str, Any]] = []
         self._calls: list[_Call] = []
         self._usage: dict[str, Any] | None = None
         self._metadata: dict[str, Any] = {"finish_reason": UNFINISHED}
 
-    def feed(self, chunk: dict[str, Any]) -> None:
-        """Take a streamed chunk, or a whole response."""
+    @property
+    def _content(self) -> str:
+        return "".join(self._texts)
+
+    @property
+    def _reasoning(self) -> str:
+        return "".join(self._thoughts)
+
+    @property
+    def ended(self) -> bool:
+        """Whether the model has said that it is done."""
+        return bool(self._metadata["finish_reason"] != UNFINISHED)
+
+    @property
+    def awaits_closing_tag(self) -> bool:
+        """Whether all the text so far is reasoning that no opening tag announced."""
+        return self._thinks_first and not self._reasoning and "</think>" not in self._content
+
+    def feed(self, chunk: dict[str, Any]) -> tuple[str, str]:
+        """Take a streamed chunk, or a whole response, and return the new (reasoning, text)."""
         choice = (chunk.get("choices") or [{}])[0]
         if error := chunk.get("error") or choice.get("error"):
             raise BodyError(error)
@@ -59,22 +83,27 @@ class ReplyReader:
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
             content = "".join(part.get("text") or "" for part in content)
-        self._content += content
+        self.progress += any(value for name, value in delta.items() if name != "role")
+        self.progress += bool(chunk.get("working"))
+        thought, text = "", self._text_deltas.feed("" + content)
         for name in ("reasoning_content", "reasoning"):
             if isinstance(delta.get(name), str):
-                self._reasoning += delta[name]
+                thought = self._thought_deltas.feed(delta[name])
                 self._reasoning_field = name
                 break
         for detail in delta.get("reasoning_details") or []:
             self._add_detail(detail)
         for position, part in enumerate(delta.get("tool_calls") or []):
             self._add_call({**part, "index": position} if "message" in choice else part)
+        self._thoughts.append(thought)
+        self._texts.append(text)
+        return thought, text
 
     def so_far(self, *, finished: bool = False) -> tuple[str, str]:
         """Return (reasoning, answer), as far as they can be shown yet."""
         content = self._content
         if not finished:
-            if self._thinks_first and not self._reasoning and "</think>" not in content:
+            if self.awaits_closing_tag:
                 return "", ""
             if "\ud800" <= content[-1:] <= "\udbff":
                 content = content[:-1]  # The surrogate pair's other half may come next.
@@ -87,7 +116,9 @@ class ReplyReader:
         return "<think>" not in self._content and bool(split_thinking(self._content)[0])
 
     def message(self) -> AIMessage:
-        """Return the reply as it came, for `clean_reply`."""
+        """End the reply, and return it as it came, for `clean_reply`."""
+        self._texts.append(self._text_deltas.finish())
+        self._thoughts.append(self._thought_deltas.finish())
         extras: dict[str, Any] = {}
         if self._reasoning_field:
             extras = {
@@ -96,14 +127,17 @@ class ReplyReader:
             }
         if self._details:
             extras["reasoning_details"] = self._details
-        calls, invalid = [], []
+        calls, invalid, fields = [], [], []
         for number, call in enumerate(self._calls):
             if number and _is_echo(call, self._calls[number - 1]):
                 continue
             if (arguments := _parse(call.arguments.strip() or "{}")) is not None:
                 calls.append(tool_call(name=call.name, args=arguments, id=call.id))
+                fields.append(call.fields)
             else:
                 invalid.append(invalid_tool_call(name=call.name, args=call.arguments, id=call.id))
+        if any(fields):
+            extras["call_fields"] = fields
         message = AIMessage(
             storable(self._content),
             additional_kwargs=storable(extras),
@@ -117,10 +151,10 @@ class ReplyReader:
 
     def _add_detail(self, detail: dict[str, Any]) -> None:
         last = self._details[-1] if self._details else {}
-        field = next((name for name in ("text", "summary") if name in last), None)
-        if field and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-            text = (last[field] or "") + (detail.get(field) or "")
-            last.update({key: value for key, value in detail.items() if value}, **{field: text})
+        key = next((name for name in ("text", "summary") if name in last), None)
+        if key and all(last.get(name) == detail.get(name) for name in ("type", "index")):
+            text = (last[key] or "") + (detail.get(key) or "")
+            last.update({name: value for name, value in detail.items() if value}, **{key: text})
         else:
             self._details.append(dict(detail))
 
@@ -141,6 +175,7 @@ class ReplyReader:
         # Some servers repeat the name in every chunk; others send it in pieces.
         call.name = name if name.startswith(call.name) else call.name + name
         call.arguments += arguments
+        call.fields.update({k: v for k, v in part.items() if v and k not in _STANDARD})
 
 
 def _starts_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:
@@ -150,7 +185,9 @@ def _starts_another(call: _Call, call_id: str, name: str, arguments: str) -> boo
     new_id = bool(call_id and call.id and call_id != call.id)
     # A new id is not proof, since some servers give one to each chunk of arguments.
     is_header = name != call.name or not (arguments or call.arguments)
-    return _parse(call.arguments) is not None or (new_id and is_header)
+    # Parsing at every chunk would be quadratic, so it waits for a character that can end JSON.
+    may_be_whole = call.arguments[-20:].rstrip()[-1:] in '}"l'
+    return (may_be_whole and _parse(call.arguments) is not None) or (new_id and is_header)
 
 
 def _is_echo(call: _Call, previous: _Call) -> bool:

@@ -34,6 +34,11 @@ def split_thinking(text: str, *, finished: bool = True) -> tuple[str, str]:
     return "", "" if _OPEN.startswith(body) else _without_half_tag(text)
 
 
+def without_code(text: str) -> str:
+    """Blank out code blocks and spans, keeping every other character at its position."""
+    return _without(_CODE, text)
+
+
 def _without(mentions: str, text: str) -> str:
     """Blank out mere mentions of the tag, keeping every other character at its position."""
     return re.sub(mentions, lambda found: " " * len(found[0]), text, flags=re.S)

@@ -17,6 +17,7 @@ class Answer:
 
     Attributes:
         deltas: Each is a part of the message to send, seconds to pause for, or an event to await.
+            An empty part is sent as a keep-alive comment.
         finish: The finish reason. With None, the reply ends without giving one.
         stream_error: An error to send after the deltas, although the status was 200.
         drop: Whether to hang up after the deltas.
@@ -47,6 +48,7 @@ class Refusal:
     message: str = "Something went wrong."
     fields: Json = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
+    in_list: bool = False  # Gemini wraps the body in a list.
 
 
 def say(*pieces: str | float) -> Answer:

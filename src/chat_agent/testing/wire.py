@@ -76,9 +76,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def _refuse(self, refusal: Refusal) -> None:
         body = {"error": {"message": refusal.message, **refusal.fields}}
-        self._json(refusal.status, body, refusal.headers)
+        self._json(refusal.status, [body] if refusal.in_list else body, refusal.headers)
 
-    def _json(self, status: int, body: Json, headers: dict[str, str] | None = None) -> None:
+    def _json(self, status: int, body: object, headers: dict[str, str] | None = None) -> None:
         data = json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"content-type": "application/json", **(headers or {})}.items():
@@ -96,7 +96,10 @@ class Handler(BaseHTTPRequestHandler):
         head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "model": "test-model"}
         for delta in answer.play():
             choice = {"index": 0, "delta": {"role": "assistant", **delta}}
-            self._event({**head, "choices": [choice]})
+            if delta:
+                self._event({**head, "choices": [choice]})
+            else:
+                self._chunk(b": ping\n\n")
         if answer.drop:
             self._hang_up()
             return

@@ -10,12 +10,14 @@ import httpx2
 
 from chat_agent.models.endpoint import Endpoint
 from chat_agent.models.errors import ModelError
-from chat_agent.models.local.weights import locate
+from chat_agent.models.local.weights import FALLBACK, locate
 
 logger = logging.getLogger(__name__)
 
 _WINDOW = 8192
 _LONGEST_REPLY = 2048
+# llama.cpp keeps other conversations' prompts in memory, by default up to 8 GiB.
+_PROMPT_CACHE_MIB = 1024
 
 
 @dataclass
@@ -74,7 +76,13 @@ def _start(setting: str | None, download: Download) -> tuple[Any, Endpoint]:
         if file.read(4) != b"GGUF":
             raise ModelError(f"CHAT_AGENT_LOCAL_MODEL is not a GGUF file: {path}.")
 
-    import xllamacpp
+    try:
+        import xllamacpp
+    except (ImportError, OSError) as error:
+        raise ModelError(
+            f"The local model cannot run on this machine ({error}); "
+            "run `chat-agent init` to use an endpoint."
+        ) from None
 
     key = secrets.token_urlsafe()
     params = xllamacpp.CommonParams()
@@ -83,8 +91,13 @@ def _start(setting: str | None, download: Download) -> tuple[Any, Endpoint]:
     params.n_ctx = _WINDOW
     params.n_predict = _LONGEST_REPLY
     params.n_parallel = 1
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [key]
+    is_fallback = weights.name == FALLBACK.partition("/")[2]
+    if is_fallback:
+        # So small a model loses the thread when it samples. A run may still set a temperature.
+        params.sampling.temp = 0
     params.ui = False
     params.verbosity = 1
     try:
@@ -99,4 +112,6 @@ def _start(setting: str | None, download: Download) -> tuple[Any, Endpoint]:
     quirks = {"no_thinking"}
     if "tools" not in props.json().get("chat_template", ""):
         quirks.add("no_tools")
+    if is_fallback:
+        quirks.add("english_only")
     return server, Endpoint(f"{root}/v1", key, quirks=frozenset(quirks))

@@ -36,22 +36,33 @@ class Weights:
         from huggingface_hub import hf_hub_download
         from tqdm import tqdm
 
+        furthest = 0
+
+        # Xet drives two bars, for bytes received and bytes written, and the further one counts.
         class Bar(tqdm):  # type: ignore[type-arg]
             def __init__(self, *args: Any, **options: Any) -> None:
                 super().__init__(disable=True)
                 self.n = options.get("initial", 0)
 
             def update(self, n: float | None = 1) -> None:
+                nonlocal furthest
                 self.n += n or 0
-                progress(int(self.n))
+                furthest = max(furthest, int(self.n))
+                progress(furthest)
+
+            def set_postfix_str(self, s: str = "", refresh: bool = True) -> None:
+                """Ignore the speed, which Xet reports with each update."""
 
         try:
             file = Path(hf_hub_download(self.repo, self.filename, tqdm_class=Bar))
             return file if self.filename != _SAFETENSORS else self._converted(file)
+        except ModelError:
+            raise
         except _hub_errors() as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
             raise ModelError(
-                f"Could not download {self.name} ({type(error).__name__}); "
-                "try again, or set HF_ENDPOINT to a mirror."
+                f"Could not download {self.name} ({cause}); "
+                "try again, or set HF_ENDPOINT to a mirror and HF_HUB_DISABLE_XET=1."
             ) from None
 
     def _converted(self, safetensors: Path) -> Path:
@@ -78,7 +89,8 @@ def locate(setting: str | None) -> Weights:
     if not all(find_spec(module) for module in ("xllamacpp", "huggingface_hub", "gguf")):
         raise ModelError(
             "No model is set: run `chat-agent init`, "
-            "or install this package with its `local` extra to run one here."
+            "or install this package with its `local` extra to run one here, "
+            "if llama.cpp is built for this platform."
         )
     if setting:
         file = Path(os.path.expanduser(setting))  # noqa: PTH111 (pathlib raises on a typo)
@@ -138,6 +150,7 @@ def _converted_path(repo: str) -> Path:
 
 def _hub_errors() -> tuple[type[Exception], ...]:
     import httpx2
-    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.errors import HFValidationError, XetDownloadError
 
-    return (OSError, httpx2.HTTPError, HFValidationError)
+    # Xet's native code raises RuntimeError.
+    return (OSError, RuntimeError, httpx2.HTTPError, HFValidationError, XetDownloadError)
