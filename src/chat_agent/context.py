@@ -1,6 +1,7 @@
 """A run's options, and who the user is."""
 
 import dataclasses
+import json
 from typing import Any, Literal, NotRequired, get_type_hints
 
 from langgraph.config import get_config
@@ -10,7 +11,7 @@ from typing_extensions import TypedDict, is_typeddict
 
 from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER
 
-__all__ = ["Context", "current_user"]
+__all__ = ["Context", "current_claims", "current_user"]
 
 
 class Context(BaseModel):
@@ -24,7 +25,7 @@ class Context(BaseModel):
     )
     temperature: float | None = Field(default=None, ge=0, le=2)
     user_id: str | None = Field(
-        default=None, description="Who is talking. Ignored when the server has keys."
+        default=None, description="Who is talking. Ignored when users sign in."
     )
     memory: Literal["thread", "user"] | None = Field(
         default=None, description="'user' shares memory among the user's conversations."
@@ -80,11 +81,33 @@ def current_user(runtime: Any) -> str:
         The signed-in user, else the run's `user_id`, else the thread's owner. With none of these
         it is "", the local user.
     """
-    signed_in = runtime.server_info and runtime.server_info.user
-    if signed_in and signed_in.identity != OPEN_IDENTITY:
+    if signed_in := signed_in_user(runtime):
         return str(signed_in.identity)
     owner = get_config().get("metadata", {}).get(OWNER)
     return str(option(runtime, "user_id") or owner or LOCAL_USER)
+
+
+def current_claims(runtime: Any) -> dict[str, Any]:
+    """Return the claims of the JWT that this run's user signed in with.
+
+    Args:
+        runtime: A tool's `ToolRuntime`, or the runtime that a middleware or a node is given.
+
+    Returns:
+        The verified claims, or an empty dict if the user has no JWT.
+    """
+    return dict(json.loads(signed_in_field(runtime, "claims") or "{}"))
+
+
+def signed_in_user(runtime: Any) -> Any:
+    """Return the server's record of this run's user, or None where nobody signs in."""
+    user = runtime.server_info and runtime.server_info.user
+    return user if user and user.identity != OPEN_IDENTITY else None
+
+
+def signed_in_field(runtime: Any, name: str) -> Any:
+    """Return something that our `auth` noted about the signed-in user, or None."""
+    return getattr(signed_in_user(runtime), f"chat_agent_{name}", None)
 
 
 def current_thread() -> str | None:

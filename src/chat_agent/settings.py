@@ -59,6 +59,21 @@ def _url(url: str) -> str:
     return url.rstrip("/").removesuffix("/chat/completions")
 
 
+def _keys_url(url: str) -> str:
+    parts = urlsplit(_url(url.partition("?")[0]))
+    if parts.scheme != "https" and not is_loopback(parts.hostname):
+        raise ValueError("it must be https, since whoever can alter those keys can be any user")
+    return url
+
+
+def _origins(origins: tuple[str, ...]) -> tuple[str, ...]:
+    cleaned = tuple(origin.lower().rstrip("/") for origin in origins)
+    if not all(re.fullmatch(r"https?://([a-z\d.-]+|\[[a-f\d:]+\])(:\d+)?", o) for o in cleaned):
+        raise ValueError("write each as https://example.com, with no path and no wildcard")
+    # A browser leaves a default port out of an origin.
+    return tuple(re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", o) for o in cleaned)
+
+
 def _absolute(path: Path) -> Path:
     try:
         return path.expanduser().absolute()
@@ -171,9 +186,22 @@ class Settings(ClientSettings):
     api_keys: Annotated[dict[str, str], BeforeValidator(_named_keys)] = Field(
         default={}, repr=False, description="User names by key."
     )
+    jwt_secret: SecretStr | None = None
+    jwks_url: Annotated[str, AfterValidator(_keys_url)] | None = None
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+    staff: _List = ()
+    staff_claim: str = "staff"
+    chat_only: _List = ()
+    embed_origins: Annotated[_List, AfterValidator(_origins)] = ()
     allowed_models: _List = ()
     max_request_mb: int = Field(default=32, ge=1)
     runs_per_minute: int = Field(default=600, ge=1)
+
+    @property
+    def has_login(self) -> bool:
+        """Whether users sign in, with a key or with a JWT."""
+        return bool(self.api_keys or self.jwt_secret or self.jwks_url)
 
     def model_refusal(self, model: str | None) -> str | None:
         """Why a run may not name this model, if it may not."""

@@ -60,7 +60,6 @@ class _Chat:
         self._client = client
         self._revive = revive
         self._options = turn_options()
-        self._warned: set[str] = set()
         self._listed: list[Conversation] = []
         self._pending: list[ToolCall] = []
         self._is_asked = False  # whether the graph's own question waits for an answer
@@ -80,6 +79,10 @@ class _Chat:
                 warn(str(error), "red")
 
     def _step(self) -> None:
+        if self._pending and self._pending[0].waits_for_staff:
+            names = ", ".join(call.name for call in self._pending)
+            say(f"{names} waits for the staff. Another message withdraws it.", "yellow")
+            self._pending = []
         pending, prompt = self._pending, "Your answer: " if self._is_asked else "> "
         answer = approving.decide(pending, self._read) if pending else self._read(prompt, "")
         if not isinstance(answer, str):
@@ -121,7 +124,7 @@ class _Chat:
         self._revive()
         self._pending, self._is_asked, question = [], False, None
         try:
-            with render.ReplyView(self._warned) as view:
+            with render.ReplyView() as view:
 
                 def show(event: Event) -> None:
                     nonlocal question

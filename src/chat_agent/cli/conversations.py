@@ -42,7 +42,7 @@ def _ask(text: str, as_json: bool) -> None:
             events += conversation.stream(message, **turn_options())
         reply = events[-1].reply
         assert reply is not None
-        for warning in {event.text for event in events if event.kind == "warning"}:
+        for warning in dict.fromkeys(event.text for event in events if event.kind == "warning"):
             warn(warning)
         if as_json:
             write_json(
@@ -59,27 +59,31 @@ def _ask(text: str, as_json: bool) -> None:
         sys.exit(_IS_WAITING)
     if reply.pending:
         names = ", ".join(call.name for call in reply.pending)
-        warn(f'{names} needs your approval; run: chat-agent -c "{where}"')
+        step = f'needs your approval; run: chat-agent -c "{where}"'
+        warn(f"{names} {'waits for the staff.' if reply.pending[0].waits_for_staff else step}")
         sys.exit(_IS_WAITING)
 
 
-def list_all(as_json: bool) -> None:
+def list_all(everyone: bool, as_json: bool) -> None:
     with connected() as client:
-        found = client.conversations()
+        found = client.conversations(everyone=everyone)
         if as_json:
             write_json(
                 [
                     {"id": c.id, "name": c.name, "title": c.title, "updated": c.updated}
+                    | ({"user": c.user} if everyone else {})
                     for c in found
                 ]
             )
         else:
-            render.show_conversations(found)
+            render.show_conversations(found, with_users=everyone)
 
 
 def show(name: str | None, as_json: bool) -> None:
     with connected() as client:
-        (write_json if as_json else render.show_messages)(existing(client, name).history())
+        (write_json if as_json else render.show_messages)(
+            existing(client, name, others_too=True).history()
+        )
 
 
 def rename(name: str | None, new_name: str) -> None:
@@ -108,9 +112,9 @@ def erase(name: str | None, yes: bool) -> None:
         say(f"Erased {counted(client.erase(), 'conversation')} and all facts.")
 
 
-def search(text: str, limit: int, as_json: bool) -> None:
+def search(text: str, limit: int, everyone: bool, as_json: bool) -> None:
     with connected() as client:
-        matches = client.search(text, limit=limit)
-        (write_json if as_json else render.show_matches)(matches)
+        matches = client.search(text, limit=limit, everyone=everyone)
+        write_json(matches) if as_json else render.show_matches(matches, with_ids=everyone)
     if len(matches) in (0, limit):
         warn("There may be more; raise --limit." if matches else "Nothing matches.", "dim")

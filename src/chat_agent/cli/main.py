@@ -14,6 +14,7 @@ from chat_agent.cli.presets import PRESETS
 
 Command = Callable[..., Any]
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_everyone = click.option("--everyone", is_flag=True, help="For staff: of every user.")
 _yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 
 
@@ -92,12 +93,13 @@ def ask(text: tuple[str, ...], as_json: bool) -> None:
 
 @cli.command("list")
 @_user
+@_everyone
 @_json
-def list_(as_json: bool) -> None:
+def list_(everyone: bool, as_json: bool) -> None:
     """List conversations, newest first."""
     from chat_agent.cli import conversations
 
-    conversations.list_all(as_json)
+    conversations.list_all(everyone, as_json)
 
 
 @cli.command()
@@ -145,12 +147,50 @@ def delete(name: str | None, everything: bool, yes: bool) -> None:
 @click.argument("text", nargs=-1, required=True)
 @_user
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@_everyone
 @_json
-def search(text: tuple[str, ...], limit: int, as_json: bool) -> None:
+def search(text: tuple[str, ...], limit: int, everyone: bool, as_json: bool) -> None:
     """Find text in all conversations."""
     from chat_agent.cli import conversations
 
-    conversations.search(" ".join(text), limit, as_json)
+    conversations.search(" ".join(text), limit, everyone, as_json)
+
+
+@cli.command()
+@_user
+@_json
+def queue(as_json: bool) -> None:
+    """For staff: list the calls that wait for a decision."""
+    from chat_agent.cli import staff
+
+    staff.show_queue(as_json)
+
+
+@cli.command()
+@click.argument("name", required=False)
+@_conversation
+@_user
+@click.option("--args", type=_JsonObject(), help="Run the call with these arguments instead.")
+@_yes
+def approve(name: str | None, args: dict[str, Any] | None, yes: bool) -> None:
+    """Approve the calls that wait in a conversation."""
+    from chat_agent.cli import staff
+
+    edit = {"type": "edit", "edited_action": {"args": args}}
+    staff.decide(name, {"type": "approve"} if args is None else edit, yes)
+
+
+@cli.command()
+@click.argument("name", required=False)
+@_conversation
+@_user
+@click.option("--reason", default="", help="What the model is told.")
+@_yes
+def reject(name: str | None, reason: str, yes: bool) -> None:
+    """Reject the calls that wait in a conversation."""
+    from chat_agent.cli import staff
+
+    staff.decide(name, {"type": "reject", "message": reason}, yes)
 
 
 @cli.command()

@@ -53,8 +53,8 @@ class _Markdown(Markdown):
 class ReplyView:
     """A turn as it streams. The part in progress is redrawn; finished parts are printed once."""
 
-    def __init__(self, warned: set[str]) -> None:
-        self._warned = warned
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
         self._text = self._reasoning = ""
         self._live = Live(self, console=console, transient=True, refresh_per_second=12)
         self._spinner = Spinner("dots", style="dim")
@@ -122,27 +122,32 @@ def show_messages(messages: Sequence[Message]) -> None:
         elif message.text:
             say(message.text)
         for call in message.tool_calls:
-            say(f"→ {call_text(call)}", "cyan")
+            decided = (
+                f"  [{call.decision}: {call.decided_by or 'local user'}]" if call.decision else ""
+            )
+            say(f"→ {call_text(call)}{decided}", "cyan")
+        for warning in message.warnings:
+            say(warning, "yellow")
         if not message.tool_calls:
             say()
 
 
-def show_conversations(conversations: Sequence[Conversation], *, numbered: bool = False) -> None:
+def show_conversations(
+    conversations: Sequence[Conversation], *, numbered: bool = False, with_users: bool = False
+) -> None:
     for number, conversation in enumerate(conversations, 1):
         mark = f"{number:>3}" if numbered else short_id(conversation)
-        say(f"{mark}  {when(conversation.updated)}  {one_line(conversation.title, 200)}")
+        user = f"{conversation.user}: " if with_users and conversation.user else ""
+        say(f"{mark}  {when(conversation.updated)}  {one_line(user + conversation.title, 200)}")
     if not conversations:
         warn("There are no conversations yet.", "dim")
 
 
-def show_matches(matches: Sequence[Match]) -> None:
+def show_matches(matches: Sequence[Match], *, with_ids: bool = False) -> None:
+    """Print where each message was said, and its snippet."""
     for match in matches:
-        say(
-            "  ".join(
-                filter(None, [one_line(match.conversation, 60), when(match.time), match.role])
-            ),
-            "bold",
-        )
+        place = [match.conversation_id * with_ids, one_line(match.conversation, 60)]
+        say("  ".join(filter(None, [*place, when(match.time), match.role])), "bold")
         say(f"  {one_line(match.text, 200)}")
 
 

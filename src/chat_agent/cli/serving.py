@@ -21,11 +21,12 @@ def serve(host: str | None, port: int | None, open_page: bool, adopter: str | No
     host = host or (url.hostname if local else None) or "127.0.0.1"
     port = port or (url.port if local else None) or 2024
     if not is_loopback(host):
-        if not settings.api_keys and not has_own_auth(manifest):
+        if not settings.has_login and not has_own_auth(manifest):
             raise InvalidInput(f"Serving on {host} needs keys; set CHAT_AGENT_API_KEYS=name:key.")
         # Otherwise the dev server lets in anyone who sends Studio's header.
         manifest = {**manifest, "auth": {**manifest["auth"], "disable_studio_auth": True}}
-    if adopter is not None and adopter not in settings.api_keys.values():
+    has_jwts = settings.jwt_secret or settings.jwks_url
+    if adopter is not None and not (has_jwts or adopter in settings.api_keys.values()):
         raise InvalidInput("--adopt takes one of the names in CHAT_AGENT_API_KEYS.")
     check_can_listen(host, port)
     # The page shows the download itself, and a developer's own graph may need no local model.

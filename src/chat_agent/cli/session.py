@@ -2,14 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 import click
 from rich.progress import DownloadColumn, Progress
 
 from chat_agent.cli.screen import errors, warn
-from chat_agent.client import ChatClient, ChatError, Conversation, InvalidInput, NotFound
+from chat_agent.client import (
+    AccessDenied,
+    ChatClient,
+    ChatError,
+    Conversation,
+    InvalidInput,
+    NotFound,
+)
 from chat_agent.client.types import Options
 from chat_agent.launcher.launch import LaunchError, server_at
 from chat_agent.launcher.manifest import OUR_MANIFEST, manifest_to_serve
@@ -102,13 +109,18 @@ def lookup(client: ChatClient, text: str) -> Conversation | None:
     return found[0] if found else None
 
 
-def existing(client: ChatClient, name: str | None) -> Conversation:
-    """The conversation that an argument or `-c` names."""
+def existing(client: ChatClient, name: str | None, *, others_too: bool = False) -> Conversation:
+    """The conversation that an argument or `-c` names. Staff may name `others_too`, by id."""
     name = name if name is not None else shared_option("conversation")
     if name is None:
         raise InvalidInput("Name a conversation; `chat-agent list` shows them.")
     if conversation := lookup(client, name):
         return conversation
+    if others_too and len(name) >= _SHORTEST_ID:
+        with suppress(AccessDenied):
+            found = [c for c in client.conversations(everyone=True) if str(c.id).endswith(name)]
+            if len(found) == 1:
+                return found[0]
     raise NotFound(f"There is no conversation named {name!r}; `chat-agent list` shows them.")
 
 

@@ -68,18 +68,29 @@ class AsyncChatClient:
         name = None if name is None else checked_name(name)
         return AsyncConversation(self._connection, name, thread_id)
 
-    async def conversations(self) -> list[AsyncConversation]:
-        """All of the user's conversations, newest first."""
+    async def conversations(self, *, everyone: bool = False) -> list[AsyncConversation]:
+        """All of the user's conversations, newest first. Staff may ask for `everyone`'s."""
         found = [
-            AsyncConversation(self._connection)._become(thread) for thread in await self._threads()
+            AsyncConversation(self._connection)._become(thread)
+            for thread in await self._threads(everyone)
         ]
         return sorted(found, key=attrgetter("updated"), reverse=True)
 
-    async def search(self, text: str, *, limit: int = 50) -> list[Match]:
-        """Messages that hold every word of `text`, each with a snippet, up to `limit`."""
+    async def queue(self) -> list[AsyncConversation]:
+        """For staff: the conversations whose calls wait for them, longest wait first."""
+        waiting = await self._connection.call("GET", "queue")
+        return [AsyncConversation(self._connection)._become(thread) for thread in waiting]
+
+    async def search(self, text: str, *, limit: int = 50, everyone: bool = False) -> list[Match]:
+        """Messages that hold every word of `text`, each with a snippet, up to `limit`.
+
+        Staff may search `everyone`'s conversations.
+        """
         if not 0 < len(text.strip()) <= 500:
             raise InvalidInput("Give 1 to 500 characters to search for.")
-        found = await self._connection.call("GET", "search", text=text, limit=limit)
+        found = await self._connection.call(
+            "GET", "search", text=text, limit=limit, everyone=everyone
+        )
         return [match_of(match) for match in found]
 
     async def facts(self) -> list[Fact]:
@@ -130,8 +141,8 @@ class AsyncChatClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _threads(self) -> list[Raw]:
-        listed = await self._connection.call("GET", "threads")
+    async def _threads(self, everyone: bool = False) -> list[Raw]:
+        listed = await self._connection.call("GET", "threads", everyone=everyone)
         return [t for t in listed if not t["metadata"].get("importing")]
 
 

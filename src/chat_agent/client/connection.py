@@ -130,6 +130,8 @@ class Connection:
             raise self.lost() from None
 
     def _refusal(self, status: int, detail: str) -> ChatError:
+        if status == 401 and detail.startswith("The token"):
+            return AccessDenied(detail)
         if status == 401:
             return AccessDenied(f"{self.url} needs a valid key; set CHAT_AGENT_API_KEY.")
         if self._me is None and status in (404, 405, 501):

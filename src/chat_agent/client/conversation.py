@@ -11,7 +11,7 @@ from chat_agent.client.errors import ChatError, InvalidInput, NotFound, RunFaile
 from chat_agent.client.messages import Raw, messages_of
 from chat_agent.client.transfer import archive
 from chat_agent.client.types import Event, Match, Message, Options, Reply, ToolCall, Why
-from chat_agent.common.users import clean_name
+from chat_agent.common.users import OWNER, clean_name
 from chat_agent.messages.notes import parse_time
 
 OnEvent = Callable[[Event], object] | None
@@ -30,6 +30,7 @@ class AsyncConversation:
         self._waiting: Raw = {}  # the calls and the question that our caller was last given
         self.id = id
         self.name = name
+        self.user: str | None = None  # whose it is, once it is stored
         self.title = name or ""
         self.updated: datetime | None = None
 
@@ -218,6 +219,10 @@ class AsyncConversation:
 
     def _become(self, thread: Raw) -> "AsyncConversation":
         self.id, self.name = thread["thread_id"], thread["metadata"].get("name")
+        self.user, self._waiting = (
+            thread["metadata"].get(OWNER),
+            thread.get("waiting", self._waiting),
+        )
         self.title = thread["title"] or thread["thread_id"]
         self.updated = parse_time(thread["active_at"]) or parse_time(thread["updated_at"])
         return self
@@ -247,7 +252,8 @@ def _checked(options: Options) -> Options:
 
 
 def _pending_in(waiting: Raw) -> list[ToolCall]:
-    return [ToolCall(**call) for call in waiting.get("calls", [])]
+    for_staff = bool(waiting.get("for_staff"))
+    return [ToolCall(**call, waits_for_staff=for_staff) for call in waiting.get("calls", [])]
 
 
 def _question_in(waiting: Raw) -> Any:

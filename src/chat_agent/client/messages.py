@@ -40,10 +40,17 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
         text=text_of(raw["content"]),
         time=parse_time(notes["time"]) if "time" in notes else time,
         reasoning=(raw.get("additional_kwargs") or {}).get("reasoning_content") or "",
-        tool_calls=[ToolCall(c["name"], c["args"], c["id"]) for c in raw.get("tool_calls") or []],
+        tool_calls=[_call_of(call, notes) for call in raw.get("tool_calls") or []],
         cut=bool(notes.get("cut")),
         refused="refused" in notes,
+        warnings=notes.get("warnings", []),
     )
+
+
+def _call_of(call: Raw, notes: Any) -> ToolCall:
+    made: Raw = next((d for d in notes.get("decisions", []) if d["call"] == call["id"]), {})
+    decided: Raw = {"decision": made.get("type"), "decided_by": made.get("by")}
+    return ToolCall(call["name"], call["args"], call["id"], **decided)
 
 
 def messages_of(raws: Sequence[Raw]) -> list[Message]:

@@ -30,6 +30,10 @@ class Conversation:
         return self._async.name
 
     @property
+    def user(self) -> str | None:
+        return self._async.user
+
+    @property
     def title(self) -> str:
         return self._async.title
 
@@ -103,11 +107,14 @@ class ChatClient:
     def conversation(self, name: str | None = None, *, id: str | None = None) -> Conversation:
         return Conversation(self._async.conversation(name, id=id))
 
-    def conversations(self) -> list[Conversation]:
-        return [Conversation(conversation) for conversation in run(self._async.conversations())]
+    def conversations(self, *, everyone: bool = False) -> list[Conversation]:
+        return [*map(Conversation, run(self._async.conversations(everyone=everyone)))]
 
-    def search(self, text: str, *, limit: int = 50) -> list[Match]:
-        return run(self._async.search(text, limit=limit))
+    def queue(self) -> list[Conversation]:
+        return [*map(Conversation, run(self._async.queue()))]
+
+    def search(self, text: str, *, limit: int = 50, everyone: bool = False) -> list[Match]:
+        return run(self._async.search(text, limit=limit, everyone=everyone))
 
     def facts(self) -> list[Fact]:
         return run(self._async.facts())

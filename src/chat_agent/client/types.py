@@ -22,6 +22,12 @@ class ToolCall:
     name: str
     args: dict[str, Any]
     id: str | None = None
+    # These describe a call's approval. Two calls that differ only in them are equal.
+    waits_for_staff: bool = field(default=False, compare=False, repr=False)
+    decision: Literal["approve", "edit", "reject"] | None = field(
+        default=None, compare=False, repr=False
+    )
+    decided_by: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Message:
     tool_calls: list[ToolCall] = field(default_factory=list)
     cut: bool = False  # the model had not finished
     refused: bool = False  # by the provider's moderation, so no prompt holds it
+    warnings: list[str] = field(default_factory=list)  # what did not reach the model
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Reply:
     usage: dict[str, int] = field(default_factory=dict)
     cut: bool = False
     question: Any = None
+    warnings: list[str] = field(default_factory=list)  # what did not reach the model
 
     def __str__(self) -> str:
         return self.text

@@ -21,6 +21,16 @@ class Summary(TypedDict):
     digest: str  # A hash of those messages, so that changing one voids the summary.
 
 
+class Decision(TypedDict):
+    """What one person decided about one tool call."""
+
+    call: str  # The call's id.
+    type: str  # "approve", "edit" or "reject".
+    by: str
+    time: str
+    reason: str
+
+
 class Notes(TypedDict, total=False):
     """Every note that a message can carry."""
 
@@ -35,6 +45,8 @@ class Notes(TypedDict, total=False):
     refused: str  # Why the provider's moderation refused this message.
     restarted: bool  # Moderation accepted this turn only without the earlier ones.
     held: list[str]  # The ids of the tool calls that need approval.
+    for_staff: list[str]  # The ids of those among them that need it from staff.
+    decisions: list[Decision]
     approved: list[str]  # The ids of the tool calls that were approved.
     again: bool  # A client wants another answer in place of this one.
     replaced: list[Any]  # The answers to this message that a retry took away, as JSON.
@@ -57,14 +69,20 @@ def checked_notes(notes: object) -> Notes:
     if not isinstance(notes, dict):
         return {}
     kept = {name: note for name, note in notes.items() if type(note) is _KINDS.get(name)}
-    summary = kept.get("summary", {})
-    if any(type(summary.get(name)) is not kind for name, kind in Summary.__annotations__.items()):
+    if not _has_shape(kept.get("summary"), Summary.__annotations__):
         kept.pop("summary", None)
     if not all(type(tokens) is int for tokens in kept.get("tokens", {}).values()):
         del kept["tokens"]
     if not all(type(sentence) is str for sentence in kept.get("warnings", [])):
         del kept["warnings"]
+    shape = Decision.__annotations__
+    if "decisions" in kept and not all(_has_shape(each, shape) for each in kept["decisions"]):
+        del kept["decisions"]
     return cast(Notes, kept)
+
+
+def _has_shape(value: object, kinds: dict[str, type]) -> bool:
+    return isinstance(value, dict) and all(type(value.get(k)) is kind for k, kind in kinds.items())
 
 
 def with_notes(message: _Message, notes: Notes) -> _Message:

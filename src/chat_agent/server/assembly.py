@@ -8,6 +8,7 @@ import sys
 from functools import cache
 
 from chat_agent.models.choice import Models
+from chat_agent.server.access.logins import Logins
 from chat_agent.server.access.manifest_auth import ManifestAuthenticator
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.services import Services
@@ -39,4 +40,6 @@ def this_server() -> Services:
 def services_on(host: Host) -> Services:
     """The usual models and authenticator for a host and its settings."""
     settings = host.settings
-    return Services(settings, host, Models(settings), ManifestAuthenticator(settings, host))
+    logins = Logins(settings, may_be_open=host.may_be_open)
+    authenticator = ManifestAuthenticator(settings, host, logins)
+    return Services(settings, host, Models(settings), logins, authenticator)

@@ -25,15 +25,22 @@ IDENTITY = "chat_agent.identity"
 IS_LOOPBACK = "chat_agent.loopback"
 
 _NOT_FORWARDED = (b"content-", b"accept", b"transfer-encoding", b"last-event-id")
+_CREDENTIALS = (b"x-api-key", b"authorization")
 # The event loop holds a task only weakly.
 _running: set[asyncio.Task[None]] = set()
 
 
 class Loopback:
-    """Sends requests straight to the ASGI app, with the headers of the request in `scope`."""
+    """Sends requests straight to the ASGI app, with the headers of the request in `scope`.
 
-    def __init__(self, scope: Scope) -> None:
+    `key` replaces that request's credentials.
+    """
+
+    def __init__(self, scope: Scope, key: str | None = None) -> None:
         self._scope = scope
+        dropped = _NOT_FORWARDED + (_CREDENTIALS if key else ())
+        self._headers = [header for header in scope["headers"] if not header[0].startswith(dropped)]
+        self._headers += [(b"x-api-key", key.encode())] if key else []
 
     async def json(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         """The route's JSON answer. Raises Refused with the route's own status and words."""
@@ -43,8 +50,8 @@ class Loopback:
     async def open(self, method: str, path: str, body: Any = None, **query: Any) -> "Response":
         """Send a request, and return once the route has accepted it."""
         content = b"" if body is None else json.dumps(body).encode()
-        headers = [h for h in self._scope["headers"] if not h[0].startswith(_NOT_FORWARDED)]
-        headers += [
+        headers = [
+            *self._headers,
             (b"content-type", b"application/json"),
             (b"content-length", b"%d" % len(content)),
         ]

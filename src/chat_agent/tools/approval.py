@@ -1,6 +1,8 @@
 """Asking a person before a tool runs, in the format that Agent Chat UI shows."""
 
-from typing import Any, TypeVar
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, overload
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langchain_core.messages.tool import tool_call
@@ -9,22 +11,34 @@ from langgraph.config import get_config
 from langgraph.types import interrupt
 
 from chat_agent.common.text import storable
-from chat_agent.messages.notes import read_notes, with_notes
+from chat_agent.context import current_claims, current_user, signed_in_field, signed_in_user
+from chat_agent.messages.notes import Decision, Notes, now, read_notes, with_notes
 
 _Tool = TypeVar("_Tool", bound=BaseTool)
+_Approver = Literal["user", "staff"]
 _MARK = "needs_approval"
 _DECISIONS = ["approve", "edit", "reject"]
 
 
-def needs_approval(tool: _Tool) -> _Tool:
+@overload
+def needs_approval(tool: _Tool, *, by: _Approver = "user") -> _Tool: ...
+@overload
+def needs_approval(*, by: _Approver = "user") -> Callable[[_Tool], _Tool]: ...
+def needs_approval(tool: Any = None, *, by: _Approver = "user") -> Any:
     """Mark a tool as one that runs only once a person approves. Put it above `@tool`.
 
     Args:
         tool: The LangChain tool, which is changed in place and returned.
+        by: Who decides: the "user" who is chatting, or the server's "staff". Either way the tool
+            runs as that user.
     """
+    if by not in ("user", "staff"):
+        raise ValueError('by must be "user" or "staff".')
+    if tool is None:
+        return lambda tool: needs_approval(tool, by=by)
     if not isinstance(tool, BaseTool):
         raise TypeError("@needs_approval goes above @tool.")
-    tool.metadata = {**(tool.metadata or {}), _MARK: True}
+    tool.metadata = {**(tool.metadata or {}), _MARK: by if by == "staff" else True}
     return tool
 
 
@@ -33,28 +47,82 @@ def is_marked(tool: Any) -> bool:
     return isinstance(tool, BaseTool) and bool((tool.metadata or {}).get(_MARK))
 
 
+def with_held_calls(message: AnyMessage, tools: dict[str, Any]) -> AnyMessage:
+    """Note on a reply which of its calls need approval, and which of those need it from staff."""
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    held = [call for call in calls if is_marked(tools.get(call["name"]))]
+    notes: Notes = {"held": [str(call["id"]) for call in held]}
+    if for_staff := [str(call["id"]) for call in held if _needs_staff(tools[call["name"]])]:
+        notes["for_staff"] = for_staff
+    return with_notes(message, notes) if held else message
+
+
 def is_waiting(message: AnyMessage) -> bool:
     """Whether the message is a reply whose tool calls still wait for a decision."""
     notes = read_notes(message)
     return bool(notes.get("held")) and "approved" not in notes
 
 
-def ask(reply: AIMessage) -> list[AnyMessage]:
-    """Interrupt for a decision on each call that needs approval.
+def may_run(tool: Any, call: ToolCall, reply: AIMessage, runtime: Any) -> bool:
+    """Whether a call has whatever approval its tool needs."""
+    if not is_marked(tool):
+        return True
+    # A user can forge a note, or replay an approved step, but not start a run that staff decided.
+    lacks_staff = _needs_staff(tool) and signed_in_user(runtime) and not _staff_member(runtime)
+    return call["id"] in read_notes(reply).get("approved", []) and not lacks_staff
 
-    Returns the reply with the decisions noted on it, then a result for each rejected call.
+
+def ask(reply: AIMessage, runtime: Any) -> list[AnyMessage]:
+    """Interrupt for the user's decisions or, once those are made, for the staff's.
+
+    Returns the reply with the decisions noted on it. After the last decision, a result for each
+    rejected call follows it.
     """
-    held = [call for call in reply.tool_calls if call["id"] in read_notes(reply)["held"]]
+    notes = read_notes(reply)
+    decided = {decision["call"] for decision in notes.get("decisions", [])}
+    waiting = [c for c in reply.tool_calls if c["id"] in notes["held"] and c["id"] not in decided]
+    users = [call for call in waiting if call["id"] not in notes.get("for_staff", [])]
+    held, for_staff = users or waiting, not users
     problem, asked = "", 0
     while True:
         # LangGraph keeps a bad answer and replays it, so raising would fail the next one too.
-        answer = interrupt(_request(held, problem))
+        answer = interrupt(_request(held, problem) | (_for_staff(runtime) if for_staff else {}))
         asked += 1
         try:
             if not _has_later_answer(asked):
-                return _apply(reply, held, answer)
+                reply = _with_decisions(reply, held, answer, _decider(runtime, answer, for_staff))
+                return _with_refusals(reply) if len(held) == len(waiting) else [reply]
         except ValueError as error:
             problem = f"That decision was not valid: {error}. "
+
+
+def _needs_staff(tool: BaseTool) -> bool:
+    return (tool.metadata or {}).get(_MARK) == "staff"
+
+
+def _staff_member(runtime: Any) -> str | None:
+    """Who of the staff resumed this run. Only the server's `auth` can write that."""
+    name: str | None = signed_in_field(runtime, "decided_by")
+    return name
+
+
+def _decider(runtime: Any, answer: Any, for_staff: bool) -> str:
+    if not for_staff:
+        return current_user(runtime)
+    if not signed_in_user(runtime):
+        # Where nobody signs in, everyone is taken at their word.
+        return str(answer.get("by", "")) if isinstance(answer, dict) else ""
+    if (name := _staff_member(runtime)) is None:
+        raise ValueError("only staff can make it")
+    return name
+
+
+def _for_staff(runtime: Any) -> dict[str, Any]:
+    """What the server needs to resume the turn as its user, when staff decide much later."""
+    context: Any = runtime.context or {}
+    options = vars(context) if dataclasses.is_dataclass(context) else dict(context)
+    plain = {k: v for k, v in options.items() if isinstance(v, str | int | float | list | dict)}
+    return {"for_staff": {"claims": current_claims(runtime), "context": plain}}
 
 
 def _has_later_answer(asked: int) -> bool:
@@ -80,29 +148,40 @@ def _request(held: list[ToolCall], problem: str) -> dict[str, Any]:
     }
 
 
-def _apply(reply: AIMessage, held: list[ToolCall], answer: Any) -> list[AnyMessage]:
-    decisions = answer.get("decisions") if isinstance(answer, dict) else None
-    if not isinstance(decisions, list) or len(decisions) != len(held):
+def _with_decisions(reply: AIMessage, held: list[ToolCall], answer: Any, by: str) -> AIMessage:
+    given = answer.get("decisions") if isinstance(answer, dict) else None
+    if not isinstance(given, list) or len(given) != len(held):
         raise ValueError(f'send {{"decisions": [...]}} with {len(held)} in the list')
     calls = {call["id"]: call for call in reply.tool_calls}
-    approved: list[str] = []
-    refusals: list[AnyMessage] = []
-    for call, decision in zip(held, storable(decisions), strict=True):
+    decisions = list(read_notes(reply).get("decisions", []))
+    for call, decision in zip(held, storable(given), strict=True):
         kind = decision.get("type") if isinstance(decision, dict) else None
         if kind not in _DECISIONS:
             raise ValueError('its "type" must be approve, edit or reject')
-        if kind == "reject":
-            reason = f" Their reason: {decision['message']}" if decision.get("message") else ""
-            text = f"The user rejected this call, so it did not run.{reason}"
-            refusals.append(
-                ToolMessage(text, tool_call_id=call["id"], name=call["name"], status="error")
-            )
-            continue
         if kind == "edit":
             calls[call["id"]] = _edited(call, decision.get("edited_action"))
-        approved.append(str(call["id"]))
-    decided = reply.model_copy(update={"tool_calls": list(calls.values())})
-    return [with_notes(decided, {"approved": approved}), *refusals]
+        reason, time = str(decision.get("message") or ""), now().isoformat(timespec="seconds")
+        decisions.append(Decision(call=str(call["id"]), type=kind, by=by, time=time, reason=reason))
+    edited = reply.model_copy(update={"tool_calls": list(calls.values())})
+    return with_notes(edited, {"decisions": decisions})
+
+
+def _with_refusals(reply: AIMessage) -> list[AnyMessage]:
+    notes, names = read_notes(reply), {call["id"]: call["name"] for call in reply.tool_calls}
+    approved: list[str] = []
+    refusals: list[AnyMessage] = []
+    for decision in notes.get("decisions", []):
+        call_id = decision["call"]
+        if decision["type"] != "reject":
+            approved.append(call_id)
+            continue
+        who = "The staff" if call_id in notes.get("for_staff", []) else "The user"
+        reason = f" Their reason: {decision['reason']}" if decision["reason"] else ""
+        text = f"{who} rejected this call, so it did not run.{reason}"
+        refusals.append(
+            ToolMessage(text, tool_call_id=call_id, name=names[call_id], status="error")
+        )
+    return [with_notes(reply, {"approved": approved}), *refusals]
 
 
 def _edited(call: ToolCall, action: Any) -> ToolCall:

@@ -12,7 +12,7 @@ from langgraph.errors import GraphBubbleUp
 
 from chat_agent.common.jumps import back_to_model
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
-from chat_agent.messages.notes import Notes, now, read_notes, with_notes
+from chat_agent.messages.notes import Notes, now, with_notes
 from chat_agent.tools import approval
 from chat_agent.tools.mcp import McpServers
 from chat_agent.tools.running import cleaned, detached, failure, sync_and_async
@@ -36,7 +36,9 @@ class Toolbox(StepMiddleware):
         # Another middleware's `before_model` hook may have added instructions after the reply.
         last = next((m for m in reversed(request.messages) if m.type != "system"), None)
         if isinstance(last, AIMessage) and approval.is_waiting(last):
-            return ModelResponse(list(approval.ask(last)))
+            reply, *refusals = approval.ask(last, request.runtime)
+            decided = ModelResponse[Any]([reply, *refusals])
+            return back_to_model(decided) if approval.is_waiting(reply) else decided
         if _rounds(request.messages) >= _MOST_ROUNDS:
             notes: Notes = {"notice": True, "time": now().isoformat()}
             return ModelResponse([with_notes(AIMessage(_STOPPED), notes)])
@@ -47,7 +49,7 @@ class Toolbox(StepMiddleware):
             for warning in list(self._mcp.warnings.values()):
                 request.runtime.stream_writer({"warning": warning})
         response = yield proceed(request.override(tools=list(tools.values())))
-        result = [_with_held_calls(message, tools) for message in response.result]
+        result = [approval.with_held_calls(message, tools) for message in response.result]
         if not any(map(approval.is_waiting, result)):
             return response
         # The reply is saved first, and asked about in a step of its own: a step that interrupts
@@ -77,7 +79,7 @@ class Toolbox(StepMiddleware):
         if tool is None:
             return request
         reply = next(m for m in reversed(request.state["messages"]) if isinstance(m, AIMessage))
-        if approval.is_marked(tool) and call["id"] not in read_notes(reply).get("approved", []):
+        if not approval.may_run(tool, call, reply, request.runtime):
             raise PermissionError("this call was not approved, so it did not run")
         return request.override(tool=sync_and_async(tool))
 
@@ -87,13 +89,6 @@ class Toolbox(StepMiddleware):
         timed_out = isinstance(error, TimeoutError) and not str(error)
         reason = self._too_slow if timed_out else f"{type(error).__name__}: {error}"
         return failure(request.tool_call, reason, error)
-
-
-def _with_held_calls(message: AnyMessage, tools: dict[str, Any]) -> AnyMessage:
-    """Note on a reply which of its calls need approval."""
-    calls = message.tool_calls if isinstance(message, AIMessage) else []
-    held = [str(call["id"]) for call in calls if approval.is_marked(tools.get(call["name"]))]
-    return with_notes(message, {"held": held}) if held else message
 
 
 def _rounds(messages: Sequence[AnyMessage]) -> int:

@@ -15,7 +15,7 @@ from chat_agent.messages.notes import NOTES_KEY
 
 VERSION = 1
 # The notes that change what a model may be sent. The rest describe old prompts.
-KEPT_NOTES = ("memory", "refused", "cut", "notice")
+KEPT_NOTES = ("memory", "refused", "cut", "notice", "warnings", "decisions")
 
 
 class IncompleteExport(ChatError):

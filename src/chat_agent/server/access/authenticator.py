@@ -4,16 +4,18 @@ from typing import Literal, Protocol
 
 from starlette.requests import HTTPConnection
 
+from chat_agent.server.access.identity import Identity
+
 
 class Authenticator(Protocol):
     """Says who a request is from."""
 
     @property
     def mode(self) -> Literal["open", "keys", "own"]:
-        """Whether callers need nothing, one of our keys, or what the manifest's own auth asks."""
+        """Whether callers need nothing, a key or JWT of ours, or what the manifest's auth asks."""
 
     def check_setup(self) -> None:
         """Raise SettingsError if serving like this would leave users' data unguarded."""
 
-    async def identify(self, request: HTTPConnection) -> str:
-        """The caller's identity, which is OPEN_IDENTITY in open mode. Raises Refused."""
+    async def identify(self, request: HTTPConnection) -> Identity:
+        """The caller. Raises Refused for a stranger."""

@@ -7,6 +7,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from chat_agent.server.access import customers
 from chat_agent.server.buffering import read_body, replaying
 from chat_agent.server.errors import Refused
 from chat_agent.server.loopback import IDENTITY, IS_LOOPBACK
@@ -41,6 +42,8 @@ class Gate:
                 await self._check_caller(scope)
             if scope["type"] == "http":
                 receive = await self._within_limit(Headers(scope=scope), receive)
+            if IDENTITY in scope and scope[IDENTITY].only_chats:
+                receive = await _check_customer(scope, receive)
         except Refused as refusal:
             if scope["type"] == "websocket":
                 return await send({"type": "websocket.close", "code": 1008})
@@ -75,6 +78,16 @@ class Gate:
         elif (body := await read_body(receive, limit)) is not None:
             return replaying(body, receive)
         raise Refused(413, f"The request is over the limit of {self._limit_mb} MB.")
+
+
+async def _check_customer(scope: Scope, receive: Receive) -> Receive:
+    """Keep a customer to chatting on the standard routes. Our own routes see to that themselves."""
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    if not customers.needs_body_checked(scope.get("method"), path):
+        return receive
+    body = await read_body(receive) or b""
+    customers.check_body(path, body)
+    return replaying(body, receive)
 
 
 def _check_local(scope: Scope) -> None:

@@ -1,29 +1,38 @@
 """What each user may reach through the standard routes, when the manifest names our `auth`."""
 
+import json
 from typing import Any
 
 from langgraph_sdk import Auth
 
 from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER, hash_key
-from chat_agent.server.access.keys import NEEDS_KEY, identity_of
 from chat_agent.server.access.rate import RunRate
 from chat_agent.server.access.runs import check_run, note_claimed_user, prepare_run
-from chat_agent.server.hosts.host import Host, OurAuth
-from chat_agent.settings import Settings
+from chat_agent.server.errors import Refused
+from chat_agent.server.hosts.host import OurAuth
+from chat_agent.server.services import Services
 
 _Context = Auth.types.AuthContext
 _Filter = dict[str, Any] | None
 
 
-def create_auth(settings: Settings, host: Host) -> Auth:
+def create_auth(services: Services) -> Auth:
     """The rules as a LangGraph `Auth`. With no keys, everyone may reach everything."""
+    settings, host, logins = services.settings, services.host, services.logins
     auth, rate = OurAuth(), RunRate()
 
     @auth.authenticate
-    async def authenticate(headers: dict[Any, Any]) -> Auth.types.MinimalUserDict:
-        if (identity := identity_of(headers, settings, host)) is None:
-            raise Auth.exceptions.HTTPException(401, NEEDS_KEY)
-        return {"identity": identity}
+    async def authenticate(headers: dict[Any, Any]) -> Any:
+        try:
+            caller = logins.holder_of_pass(headers) or await logins.identify(headers)
+        except Refused as refusal:
+            raise Auth.exceptions.HTTPException(refusal.status, refusal.detail) from None
+        # The graph reads these. The claims are text, since each host wraps a dict in its own way.
+        return {
+            "identity": caller.name,
+            "chat_agent_claims": json.dumps(caller.claims) if caller.claims else None,
+            "chat_agent_decided_by": caller.decided_by,
+        }
 
     @auth.on
     async def anything_else(ctx: _Context, value: Any) -> bool:

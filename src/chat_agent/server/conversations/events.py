@@ -22,6 +22,7 @@ class EventReader:
         self._shown: dict[str, list[str]] = {"text": [], "reasoning": []}
         self._reply = Message("", "assistant", "")
         self._calls: list[Raw] = []
+        self._warnings: list[str] = []
         self._usage: Counter[str] = Counter()
         # These two serve graphs that are followed by their `values`: the latest messages of each
         # namespace ("" is the graph itself), and what the client has been told of so far.
@@ -57,7 +58,8 @@ class EventReader:
     def reply(self, stored: Raw | None = None) -> Raw:
         """How the turn ended. `stored` stands in for an answer that the stream did not bring."""
         last = message_of(stored) if stored else self._reply
-        said = {"text": last.text, "id": last.id, "reasoning": last.reasoning, "cut": last.cut}
+        said: Raw = {"text": last.text, "id": last.id, "reasoning": last.reasoning, "cut": last.cut}
+        said["warnings"] = list(dict.fromkeys([*self._warnings, *last.warnings]))
         return {**said, "tool_calls": self._calls, "usage": dict(self._usage)}
 
     def _changes_in(self, namespace: str, messages: list[Raw]) -> list[Raw]:
@@ -94,8 +96,8 @@ class EventReader:
             if role_of(raw) == "tool":
                 self.is_answered = False
                 yield from self._result(raw)
-            # A reply comes a second time once its calls are approved.
-            elif role_of(raw) == "assistant" and "approved" not in notes_of(raw):
+            # A reply comes again each time that someone decides on its calls.
+            elif role_of(raw) == "assistant" and not {"approved", "decisions"} & {*notes_of(raw)}:
                 self.is_answered = is_answer(raw)
                 yield from self._replied(raw)
             yield "stored", {"message": raw}
@@ -117,6 +119,9 @@ class EventReader:
         self._shown = {"text": [], "reasoning": []}
         usage = raw.get("usage_metadata") or {}
         self._usage.update({name: usage[name] for name in _USAGE if name in usage})
+        self._warnings += message.warnings
+        for warning in message.warnings:
+            yield "warning", {"text": warning, "message": message.id}
         for call in message.tool_calls:
             self._calls.append({"name": call.name, "args": call.args, "id": call.id})
             yield "tool_call", {"call": self._calls[-1]}

@@ -10,7 +10,7 @@ from chat_agent.client.types import Match
 from chat_agent.common.text import fold
 from chat_agent.messages.notes import parse_time
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import threads
+from chat_agent.server.conversations import staff, threads
 from chat_agent.server.errors import Refused
 from chat_agent.server.sqlite.errors import StorageError
 
@@ -20,15 +20,21 @@ _WORD = 15
 _WORD_END, _WORD_START = re.compile(r"\w+\Z", re.ASCII), re.compile(rf"\w{{1,{_WORD}}}", re.ASCII)
 
 
-async def search_conversations(caller: Caller, text: str, limit: int) -> list[Match]:
+async def search_conversations(
+    caller: Caller, text: str, limit: int, *, everyone: bool = False
+) -> list[Match]:
     """Messages that hold every word of `text`, from the newest conversation on."""
     words = fold(text).split()
-    listed = [t for t in await threads.conversations(caller) if not t["metadata"].get("importing")]
-    newest_first = sorted(map(threads.summary, listed), key=_last_active, reverse=True)
+    if everyone:
+        listed = [*await staff.conversations(caller)]
+    else:
+        listed = [staff.Reached(caller, thread) for thread in await threads.conversations(caller)]
+    whole = [(who, threads.summary(t)) for who, t in listed if not t["metadata"].get("importing")]
+    newest_first = sorted(whole, key=lambda each: _last_active(each[1]), reverse=True)
     matches: list[Match] = []
     for start in range(0, len(newest_first) if words else 0, _AT_ONCE):
         batch = newest_first[start : start + _AT_ONCE]
-        for found in await asyncio.gather(*(_matches(caller, t, words) for t in batch)):
+        for found in await asyncio.gather(*(_matches(*each, words) for each in batch)):
             matches += found
         if len(matches) >= limit:
             break

@@ -3,6 +3,7 @@
 Each function looks at a `View` and returns what to give the graph. None of them does any I/O.
 """
 
+from itertools import islice
 from typing import Any
 from uuid import uuid4
 
@@ -73,7 +74,7 @@ def instructions(view: View, text: str) -> list[Raw]:
     return [removal(raw) for raw in view.messages if raw["id"] == _SYSTEM_ID]
 
 
-def decide(view: View, decisions: list[Any], seen: str | None) -> Raw:
+def decide(view: View, decisions: list[Any], seen: str | None, by: str) -> Raw:
     """The values, by interrupt id, that resume the waiting calls with one decision each."""
     if not view.approvals:
         raise Refused(410, "No call is waiting for approval.", code="changed")
@@ -87,7 +88,8 @@ def decide(view: View, decisions: list[Any], seen: str | None) -> Raw:
             'A decision is a dict whose "type" is approve, reject, or edit with a dict of args.',
         )
     given = iter(storable(decisions))
-    return {id: {"decisions": [next(given) for _ in range(count)]} for id, count in counts.items()}
+    named = {"by": by} if view.for_staff else {}
+    return {id: {"decisions": [*islice(given, count)], **named} for id, count in counts.items()}
 
 
 def answer(view: View, value: Any, seen: str | None) -> Raw:

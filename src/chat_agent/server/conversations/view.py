@@ -39,6 +39,13 @@ class View:
         return merged(self.saved, self.unsaved) if self.unsaved else self.saved
 
     @property
+    def for_staff(self) -> Raw | None:
+        """The user's claims and the run's context, if the calls wait for staff."""
+        return next(
+            (i["value"]["for_staff"] for i in self.approvals if "for_staff" in i["value"]), None
+        )
+
+    @property
     def waiting(self) -> Raw | None:
         """The calls and the question that wait for the user, if any do.
 
@@ -55,6 +62,7 @@ class View:
         return {
             "calls": [call for interrupt in self.approvals for call in calls_in(interrupt)],
             "question": question,
+            "for_staff": self.for_staff is not None,
             "token": hash_key(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS).decode()),
         }
 

@@ -24,6 +24,11 @@ _LISTEN = "aegra_api.services.redis_broker.RedisRunBroker.aiter"
 _DELETE = "langgraph.checkpoint.postgres.aio.AsyncPostgresSaver.adelete_thread"
 _UPSTREAM = Upstream(("aegra-api",), {_RUN: "job", _LISTEN: "self", _DELETE: "self, thread_id"})
 
+_EVERYONES = """
+SELECT thread_id, metadata_json AS metadata, status, created_at, updated_at FROM thread
+WHERE status = coalesce(%(status)s, status) AND (%(id)s::text IS NULL OR thread_id = %(id)s)
+ORDER BY created_at
+"""
 _POLL_SECONDS = 0.05
 # Each look is a query for every open stream, so most turns should end before the first.
 _WATCH_SECONDS = 15
@@ -68,6 +73,14 @@ class AegraHost(Host):
 
     def lock(self, name: str) -> AbstractAsyncContextManager[Any]:
         return self._locks.hold(name)
+
+    async def threads_of_everyone(
+        self, *, status: str | None, thread_id: str | None
+    ) -> list[dict[str, Any]]:
+        """Aegra's routes show each user only their own, whatever the auth says."""
+        async with db_manager.lg_pool.connection() as connection:
+            cursor = await connection.execute(_EVERYONES, {"status": status, "id": thread_id})
+            return list(await cursor.fetchall())
 
     def manifest_auth(self) -> object | None:
         auth: object = get_auth_instance()

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.store.base import BaseStore
-from langgraph_sdk import Auth
+from langgraph_sdk import Auth, get_client
 from starlette.requests import HTTPConnection
 
 from chat_agent.memory.user.store import forget_thread
@@ -100,6 +100,20 @@ class Host:
     def list_threads(self, owner: str, name: str | None) -> list[dict[str, Any]] | None:
         """A user's threads, or those with a name, oldest first, if a search would be slower."""
         return None
+
+    async def threads_of_everyone(
+        self, *, status: str | None, thread_id: str | None
+    ) -> list[dict[str, Any]]:
+        """The threads with this status or id, or all, oldest first. No access rule applies."""
+        # With no address, the SDK calls the server that it runs in, past its auth.
+        search, found = get_client(api_key=None).threads.search, list[Any]()
+        fields: Any = ["thread_id", "metadata", "status", "created_at", "updated_at"]
+        query: Any = {"status": status, "ids": thread_id and [thread_id], "select": fields}
+        while page := await search(
+            **query, limit=1000, offset=len(found), sort_by="created_at", sort_order="asc"
+        ):
+            found += page
+        return found
 
     def may_hold(self, thread_id: str, words: Sequence[str]) -> bool:
         """False only if the thread certainly lacks one of the words. This blocks."""

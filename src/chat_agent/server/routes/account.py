@@ -54,6 +54,8 @@ async def me(who: Who) -> Any:
         "api": API_VERSION,
         "user": who.user,
         "has_keys": who.is_signed_in,
+        "is_staff": who.is_staff,
+        "only_chats": who.only_chats,
         "memory": settings.memory,
         "max_request_mb": settings.max_request_mb,
         "download": download if download.total else None,

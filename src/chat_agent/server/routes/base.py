@@ -9,8 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
 from chat_agent.client.messages import Raw
+from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller, caller_of
-from chat_agent.server.conversations import threads
+from chat_agent.server.conversations import staff, threads
 from chat_agent.server.errors import Refused
 
 # The second header stops nginx from holding a reply back until it is whole.
@@ -59,3 +60,19 @@ async def _own_thread(who: Who, thread_id: str) -> Raw:
 
 
 OwnThread = Annotated[Raw, Depends(_own_thread)]
+
+
+async def _readable_thread(who: Who, thread_id: str) -> staff.Reached:
+    return await staff.reach(who, thread_id)
+
+
+# The caller's own thread or, for staff, anyone's.
+ReadableThread = Annotated[staff.Reached, Depends(_readable_thread)]
+
+
+async def _no_customer(who: Who) -> None:
+    if who.only_chats:
+        raise customers.refusal("set instructions or import messages")
+
+
+NO_CUSTOMERS = [Depends(_no_customer)]

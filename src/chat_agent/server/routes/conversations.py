@@ -1,5 +1,6 @@
 """Routes that find, read, rename, change and delete conversations, with no model call."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Body, Response
@@ -9,12 +10,19 @@ from pydantic import BaseModel
 from chat_agent.client.transfer import archive
 from chat_agent.common.users import OWNER
 from chat_agent.server.access.runs import problem_with_message
-from chat_agent.server.conversations import names, threads, turns
+from chat_agent.server.conversations import names, staff, threads, turns
 from chat_agent.server.conversations.search import search_conversations
 from chat_agent.server.conversations.why import explain
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.account import list_facts
-from chat_agent.server.routes.base import OwnThread, Who, json_response, new_router
+from chat_agent.server.routes.base import (
+    NO_CUSTOMERS,
+    OwnThread,
+    ReadableThread,
+    Who,
+    json_response,
+    new_router,
+)
 
 router = new_router()
 _Metadata = Annotated[dict[str, Any], Body(embed=True)]
@@ -29,12 +37,22 @@ class Which(BaseModel):
 
 
 @router.get("/threads")
-async def list_threads(who: Who) -> Response:
-    """The user's conversations, oldest first, without their messages."""
+async def list_threads(who: Who, everyone: bool = False) -> Response:
+    """The user's conversations or, for staff, everyone's: oldest first, without their messages."""
+    if everyone:
+        return json_response(
+            [threads.summary(each.thread) for each in await staff.conversations(who)]
+        )
     return json_response([threads.summary(thread) for thread in await threads.conversations(who)])
 
 
-@router.post("/threads")
+@router.get("/queue")
+async def queue(who: Who) -> Response:
+    """The conversations whose calls wait for staff."""
+    return json_response(await staff.queue(who))
+
+
+@router.post("/threads", dependencies=NO_CUSTOMERS)
 async def create(who: Who, metadata: _Metadata) -> Response:
     """Make an empty conversation for an import."""
     return json_response(threads.summary(await threads.create(who, metadata)))
@@ -46,20 +64,23 @@ async def find(who: Who, which: Which, create: bool = False) -> Response:
     if create:
         thread, _ = await names.find_or_create(who, which.id, which.name, title="")
         return json_response(threads.summary(thread))
+    if which.id and who.is_staff:
+        with suppress(Refused):
+            return json_response(threads.summary((await staff.reach(who, which.id)).thread))
     found = await names.find(who, which.id, which.name)
     return json_response(found and threads.summary(found))
 
 
 @router.get("/search")
-async def search(who: Who, text: str, limit: int = 50) -> Any:
+async def search(who: Who, text: str, limit: int = 50, everyone: bool = False) -> Any:
     """Messages that hold every word of the text."""
-    return await search_conversations(who, text, limit)
+    return await search_conversations(who, text, limit, everyone=everyone)
 
 
 @router.get("/threads/{thread_id}")
-async def get(thread: OwnThread) -> Response:
+async def get(reached: ReadableThread) -> Response:
     """A conversation, without its messages."""
-    return json_response(threads.summary(thread))
+    return json_response(threads.summary(reached.thread))
 
 
 @router.patch("/threads/{thread_id}")
@@ -82,11 +103,11 @@ async def delete(who: Who, thread: OwnThread) -> None:
 
 
 @router.get("/threads/{thread_id}/view")
-async def view(who: Who, thread: OwnThread) -> Response:
+async def view(reached: ReadableThread) -> Response:
     """A conversation with its messages, what it waits for, and why its last reply failed."""
-    now = await threads.view(who, thread)
+    now = await threads.view(*reached)
     parts = {"messages": now.messages, "waiting": now.waiting, "failure": now.failure}
-    return json_response({"thread": threads.summary(thread), **parts})
+    return json_response({"thread": threads.summary(reached.thread), **parts})
 
 
 @router.put("/threads/{thread_id}/name")
@@ -102,14 +123,14 @@ async def undo(who: Who, thread: OwnThread) -> None:
     await threads.write(who, thread, turns.undo(now), now)
 
 
-@router.put("/threads/{thread_id}/instructions")
+@router.put("/threads/{thread_id}/instructions", dependencies=NO_CUSTOMERS)
 async def set_instructions(who: Who, thread: OwnThread, text: _Text) -> None:
     """Set or remove the conversation's own instructions."""
     now = await threads.view(who, thread)
     await threads.write(who, thread, turns.instructions(now, text), now)
 
 
-@router.post("/threads/{thread_id}/messages")
+@router.post("/threads/{thread_id}/messages", dependencies=NO_CUSTOMERS)
 async def append(who: Who, thread: OwnThread, messages: list[dict[str, Any]]) -> None:
     """Add imported messages to the end of a conversation."""
     for number, message in enumerate(messages, 1):
@@ -119,9 +140,9 @@ async def append(who: Who, thread: OwnThread, messages: list[dict[str, Any]]) ->
 
 
 @router.get("/threads/{thread_id}/why")
-async def why(who: Who, thread: OwnThread, message: str | None = None) -> Any:
+async def why(reached: ReadableThread, message: str | None = None) -> Any:
     """What the model was given for a reply."""
-    return await explain(who, thread, message)
+    return await explain(*reached, message)
 
 
 @router.get("/threads/{thread_id}/export")

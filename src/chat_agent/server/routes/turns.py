@@ -12,10 +12,11 @@ from pydantic import BaseModel
 from chat_agent.common.text import one_line, storable
 from chat_agent.common.users import TITLE_LENGTH
 from chat_agent.messages.questions import typed_answer
+from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import names, runs, threads, turns
 from chat_agent.server.errors import Refused
-from chat_agent.server.routes.base import STREAM_HEADERS, OwnThread, Who, new_router
+from chat_agent.server.routes.base import STREAM_HEADERS, OwnThread, ReadableThread, Who, new_router
 from chat_agent.server.routes.conversations import Which
 
 router = new_router()
@@ -34,6 +35,8 @@ class _Turn(BaseModel):
     def for_run(self, who: Caller) -> dict[str, Any]:
         if "messages" in self.state:
             raise Refused(422, 'state is not valid: "messages" is set by what is said.')
+        if who.only_chats:
+            customers.check_turn(self.context, self.state)
         ours = {"user_id": who.user} | ({"memory": self.memory} if self.memory else {})
         return {"context": storable(self.context) | ours, "state": storable(self.state)}
 
@@ -68,6 +71,8 @@ class _Answer(_Resume):
 @router.post("/send")
 async def send(who: Who, turn: _Send) -> Response:
     """Say something in a conversation, which is made if it is new."""
+    if who.only_chats:
+        customers.check_attachments(turn.attachments)
     said = turns.user_message(turn.text, turn.attachments, turn.memory_for(who))
     given, title = turn.for_run(who), one_line(storable(turn.text), TITLE_LENGTH)
     thread, is_new = await names.find_or_create(who, turn.id, turn.name, title)
@@ -98,10 +103,21 @@ async def edit(who: Who, thread: OwnThread, turn: _Edit) -> Response:
 
 
 @router.post("/threads/{thread_id}/decide")
-async def decide(who: Who, thread: OwnThread, turn: _Decide) -> Response:
-    """Approve, edit or reject the calls that wait."""
-    resume = turns.decide(await threads.view(who, thread), turn.decisions, turn.seen)
-    return _streamed(await runs.start(who, thread, resume=resume, **turn.for_run(who)))
+async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
+    """Approve, edit or reject the calls that wait, if they wait for this caller."""
+    owner, thread = reached
+    now = await threads.view(owner, thread)
+    resume = turns.decide(now, turn.decisions, turn.seen, by=who.user)
+    if now.for_staff is None:
+        if owner is not who:
+            raise Refused(403, "These calls wait for the user's own decision.", code="forUser")
+        return _streamed(await runs.start(who, thread, resume=resume, **turn.for_run(who)))
+    if not who.is_staff:
+        raise Refused(403, "These calls wait for the staff's decision.", code="forStaff")
+    # The turn goes on as its user, with nothing of the approver's.
+    owner = who.acting_for(owner.user, now.for_staff["claims"])
+    context = {**now.for_staff["context"], "user_id": owner.user}
+    return _streamed(await runs.start(owner, thread, resume=resume, context=context, state={}))
 
 
 @router.post("/threads/{thread_id}/answer")
@@ -113,9 +129,9 @@ async def answer(who: Who, thread: OwnThread, turn: _Answer) -> Response:
 
 
 @router.get("/threads/{thread_id}/turn")
-async def follow(who: Who, thread: OwnThread) -> Response:
+async def follow(reached: ReadableThread) -> Response:
     """The rest of the events of the turn that is under way. With none, the answer is empty."""
-    run = await runs.join(who, thread)
+    run = await runs.join(*reached)
     return _streamed(run) if run else Response(status_code=204)
 
 

@@ -103,6 +103,16 @@ class DevHost(Host):
         hides_no_more = self.manifest_auth() is None or self.has_our_auth()
         return owned_by(owner, name) if self._saver and hides_no_more else None
 
+    async def threads_of_everyone(
+        self, *, status: str | None, thread_id: str | None
+    ) -> list[dict[str, Any]]:
+        from langgraph_runtime_inmem.database import GLOBAL_STORE
+
+        from chat_agent.server.hosts.dev.records import find_thread
+
+        threads = [find_thread(thread_id)] if thread_id else GLOBAL_STORE["threads"]
+        return [thread for thread in threads if thread and status in (None, thread["status"])]
+
     def may_hold(self, thread_id: str, words: Sequence[str]) -> bool:
         return self._saver is None or not lacks_a_word(self.database, thread_id, words)
 

@@ -65,6 +65,7 @@ function reply(conversation, { raw, results }, activity) {
       return toolCall(call, result, notes, activity);
     }),
     notes.cut && h("p.note", {}, t("cut")),
+    [notes.warnings ?? []].flat().map((warning) => h("p.notice", {}, String(warning))),
     !calls.length && h("div.actions", {},
       toggle,
       copyButton(t("copy"), text),

@@ -34,7 +34,7 @@ export class Run {
         else if (name === "restart") [this.partial, this.#missedStart] = [null, false];
         else if (name === "done" || name === "failed") this.ending = data;
         else if (name === "stored") this.#stored(data.message);
-        yield { stored: data.message, warning: name === "warning" && data.text };
+        yield { stored: data.message, warning: name === "warning" && !data.message && data.text };
       }
     } catch (error) {
       if (!this.isStopped) throw error;

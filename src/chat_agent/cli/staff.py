@@ -1,0 +1,56 @@
+"""`chat-agent queue`, `approve` and `reject`."""
+
+import sys
+from typing import Any
+
+import click
+
+from chat_agent.cli import render
+from chat_agent.cli.screen import escaped_json, say, warn, when, write_json
+from chat_agent.cli.session import connected, existing, short_id
+from chat_agent.client import Conversation, InvalidInput
+from chat_agent.common.text import one_line
+
+
+def show_queue(as_json: bool) -> None:
+    """List each conversation that waits for staff, with its calls in full."""
+    with connected() as client:
+        waiting = [(conversation, conversation.pending()) for conversation in client.queue()]
+    if as_json:
+        write_json(
+            [
+                {"id": c.id, "user": c.user, "title": c.title, "since": c.updated, "calls": calls}
+                for c, calls in waiting
+            ]
+        )
+        return
+    for conversation, calls in waiting:
+        say(
+            f"{short_id(conversation)}  {when(conversation.updated)}  {_about(conversation)}",
+            "bold",
+        )
+        for call in calls:
+            say(f"  {escaped_json(render.call_text(call))}")
+    if not waiting:
+        warn("No call is waiting.", "dim")
+
+
+def decide(name: str | None, decision: dict[str, Any], yes: bool) -> None:
+    """Make one decision for all of a conversation's waiting calls, and show how its turn ends."""
+    with connected(needs_model=True) as client:
+        conversation = existing(client, name, others_too=True)
+        if not (calls := conversation.pending()):
+            raise InvalidInput("No call is waiting for approval.")
+        if decision["type"] == "edit" and len(calls) > 1:
+            raise InvalidInput(f"--args is for one call, but {len(calls)} are waiting.")
+        say(_about(conversation), "bold")
+        for call in calls:
+            say(f"  {escaped_json(render.call_text(call))}")
+        if not yes and sys.stdin.isatty():
+            click.confirm("Reject?" if decision["type"] == "reject" else "Approve?", abort=True)
+        with render.ReplyView() as view:
+            conversation.decide([decision] * len(calls), on_event=view.show)
+
+
+def _about(conversation: Conversation) -> str:
+    return one_line(f"{conversation.user or 'local user'}: {conversation.title}", 200)

@@ -1,0 +1,96 @@
+"""What a user who may only chat can do: say things, and read and manage their own conversations.
+
+The standard routes offer many ways to write a thread, so this lists what is allowed. A route that
+an upgrade adds is then closed to customers until it is listed here.
+"""
+
+import re
+from typing import Any
+
+import orjson
+
+from chat_agent.messages.notes import NOTES_KEY
+from chat_agent.server.errors import Refused
+
+_STANDARD = re.compile(r"/(threads|runs|assistants|store|crons|mcp|a2a)(/.*)?", re.S)
+_NEW_THREAD = "POST /threads"
+_NEW_RUN = re.compile(r"POST (/threads/[^/]+)?/runs(/stream|/wait)?")
+_HARMLESS = re.compile(
+    r"(GET|HEAD|DELETE) .*|(POST|PUT) /store/.*|PATCH /threads/[^/]+"
+    r"|POST /(threads|assistants|runs/crons)/(search|count)|POST /threads/prune"
+    r"|POST /threads/[^/]+/(history|state/checkpoint)|POST (/threads/[^/]+)?/runs/([^/]+/)?cancel"
+)
+_THREAD_FIELDS = {"thread_id", "metadata", "if_exists", "ttl"}
+_MESSAGE_FIELDS = {"type", "role", "content", "id", "name", "response_metadata"}
+_USER_ROLES = ("human", "user")
+
+
+def refusal(action: str) -> Refused:
+    """The refusal for something that a customer tried to do."""
+    return Refused(403, f"This login may only chat, so it cannot {action}.", code="onlyChats")
+
+
+def needs_body_checked(method: str | None, path: str) -> bool:
+    """Whether a customer's request must pass `check_body`. Raises Refused for a closed route."""
+    route = f"{method} {path}"
+    if route == _NEW_THREAD or _NEW_RUN.fullmatch(route):
+        return True
+    if _STANDARD.fullmatch(path) and not _HARMLESS.fullmatch(route):
+        raise refusal("use that route")
+    return False
+
+
+def check_body(path: str, content: bytes) -> None:
+    """Refuse a new thread that comes with a transcript, or a run that does more than chat."""
+    try:
+        body = _filled(orjson.loads(content or b"{}"))
+    except ValueError:
+        raise Refused(400, "The body is not UTF-8 JSON.") from None
+    if path == "/threads":
+        if body.keys() - _THREAD_FIELDS:
+            raise refusal("make a thread with contents")
+        return
+    if _filled(body.get("command")).keys() - {"resume"}:
+        raise refusal("change a thread's state or choose its next step")
+    given = _filled(body.get("input"))
+    for options in (body.get("context"), _filled(body.get("config")).get("configurable")):
+        check_turn(_filled(options), given)
+    messages = given.get("messages", [])
+    if not all(map(_is_users, messages if isinstance(messages, list) else [messages])):
+        raise refusal("send any message but its own")
+
+
+def check_turn(context: dict[str, Any], state: dict[str, Any]) -> None:
+    """Refuse the options and the state with which a turn would steer the agent."""
+    if context.get("system_prompt"):
+        raise refusal("set the system prompt")
+    if "jump_to" in state or any(name.startswith("__") for name in (*context, *state)):
+        raise refusal("choose a thread's next step")
+
+
+def check_attachments(content: Any) -> None:
+    """Refuse the blocks in which some providers take a tool's result inside a user's message."""
+    for block in content if isinstance(content, list) else []:
+        if isinstance(block, dict) and re.search("tool|function", str(block.get("type"))):
+            raise refusal("write a tool call or its result")
+
+
+def _is_users(message: Any) -> bool:
+    if isinstance(message, list):
+        return len(message) == 2 and _is_users({"role": message[0], "content": message[1]})
+    if not isinstance(message, dict):
+        return isinstance(message, str)
+    fields = _filled(message)
+    check_attachments(fields.get("content"))
+    roles = [fields[name] for name in ("type", "role") if name in fields]
+    # Our other notes hold text for the system prompt, and messages to put back.
+    noted = _filled(_filled(fields.get("response_metadata")).get(NOTES_KEY))
+    is_plain = fields.keys() <= _MESSAGE_FIELDS and noted.keys() <= {"memory"}
+    return is_plain and bool(roles) and all(role in _USER_ROLES for role in roles)
+
+
+def _filled(value: Any) -> dict[str, Any]:
+    """An object without its empty fields, which clients send for whatever they leave unset."""
+    if value is not None and not isinstance(value, dict):
+        raise refusal("send anything but an object there")
+    return {name: item for name, item in (value or {}).items() if item not in (None, {}, [])}
