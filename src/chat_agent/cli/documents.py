@@ -1,0 +1,53 @@
+"""The command that indexes, lists and searches the agent's own documents."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.progress import MofNCompleteColumn, Progress
+
+from chat_agent.cli.screen import counted, errors, say, warn, write_json
+from chat_agent.client import InvalidInput
+from chat_agent.documents.survey import Survey
+from chat_agent.settings import Settings, export_env_file
+
+
+def command(query: str, folders: Sequence[Path], limit: int, as_json: bool) -> None:
+    """Bring the index up to date, then list the files, or with a query its best passages."""
+    settings = Settings.load()
+    if not (folders := folders or settings.documents):
+        raise InvalidInput("No folder is named; set CHAT_AGENT_DOCUMENTS, or give --folder.")
+    export_env_file()  # The local embedding model's download reads HF_ENDPOINT.
+    survey = Survey(folders, settings)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Reading files", total=None)
+        survey.read(lambda done, total: bar.update(task, completed=done, total=total))
+        bar.reset(task, description="Embedding passages")
+        survey.embed(lambda done, total: bar.update(task, completed=done, total=total))
+    if query:
+        (write_json if as_json else _show_passages)(survey.search(query, limit))
+    else:
+        (write_json if as_json else _show_files)(list(survey.files()))
+    if survey.shortfall:
+        warn(survey.shortfall)
+
+
+def _show_passages(passages: list[dict[str, str]]) -> None:
+    for passage in passages:
+        say(", ".join(filter(None, [passage["file"], passage["place"]])), "bold")
+        say(f"{passage['text']}\n")
+    if not passages:
+        warn("Nothing matches.", "dim")
+
+
+def _show_files(files: list[dict[str, Any]]) -> None:
+    has_several = len({file["folder"] for file in files}) > 1
+    # The failures come last, where they stay in view.
+    for file in sorted(files, key=lambda file: not file["passages"]):
+        name = Path(file["folder"], file["file"]) if has_several else file["file"]
+        state = counted(file["passages"], "passage") if file["passages"] else "failed"
+        problem = f": {file['problem']}." if file["problem"] else ""
+        say(f"{state:>14}  {name}{problem}", "yellow" if problem else None)
+    failed = sum(not file["passages"] for file in files)
+    say(f"{counted(len(files) - failed, 'file')} indexed, {failed} failed.", "bold")
