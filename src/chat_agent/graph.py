@@ -13,6 +13,8 @@ from langgraph.store.base import BaseStore
 
 from chat_agent.common.jumps import keeping_jumps
 from chat_agent.context import Context, with_our_options
+from chat_agent.documents.library import Documents, Library
+from chat_agent.documents.middleware import DocumentsMiddleware
 from chat_agent.memory import MemoryMiddleware
 from chat_agent.models.calling import ReliableCall
 from chat_agent.models.choice import ModelChoice, Models
@@ -38,6 +40,7 @@ def build_graph(
     state_schema: type | None = None,
     context_schema: type | None = None,
     recall_sources: Sequence[Callable[[str, str], Iterable[str]]] = (),
+    documents: Documents | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build the agent. No model or MCP server is contacted until its first run.
 
@@ -56,6 +59,8 @@ def build_graph(
             fields of `Context` are added to it, and a field with one of their names is that option.
         recall_sources: Functions `(question, user_id) -> texts`, best text first, whose texts are
             quoted in the prompt as far as the budget allows.
+        documents: A folder or a LangChain retriever, or a list of them, to answer from instead of
+            the settings' folders.
 
     Returns:
         A compiled graph, to run, to serve, or to add to another graph as a node.
@@ -71,19 +76,25 @@ def build_graph(
         recall_sources=recall_sources,
         embeddings=models.embeddings(),
     )
+    their_tools = [tool for each in middleware for tool in getattr(each, "tools", ())]
+    if tools is None:
+        tools = default_tools(settings.tools, [tool.name for tool in (*their_tools, *memory.tools)])
+    from_documents = DocumentsMiddleware(
+        Library(settings.documents if documents is None else documents, settings.data_dir),
+        context_tokens=settings.context_tokens,
+        other_tools=[*tools, *their_tools],
+    )
     outermost_first = [
         Regenerate(),
         Toolbox(McpServers(mcp_config), timeout=settings.tool_timeout),
         ModelChoice(models, settings),
         *middleware,
+        from_documents,
         memory,
         ReliableCall(),
     ]
     if state_schema:
         outermost_first.append(ExtraStateKeys(state_schema))
-    if tools is None:
-        reserved = [tool.name for each in outermost_first for tool in getattr(each, "tools", ())]
-        tools = default_tools(settings.tools, reserved)
     return create_agent(
         models.initial,
         tools,

@@ -81,6 +81,12 @@ def _absolute(path: Path) -> Path:
         raise ValueError("its ~ names no known home folder; write ~/folder") from None
 
 
+def _folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError(f"{path} is not a folder")
+    return path
+
+
 def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
@@ -110,6 +116,7 @@ _Key = Annotated[SecretStr, AfterValidator(_key)]
 _Url = Annotated[str, AfterValidator(_url)]
 _List = Annotated[tuple[str, ...], BeforeValidator(_list)]
 _Path = Annotated[Path, AfterValidator(_absolute)]
+_Folders = Annotated[tuple[Annotated[_Path, AfterValidator(_folder)], ...], BeforeValidator(_list)]
 _Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -180,6 +187,7 @@ class Settings(ClientSettings):
     timeout: _Seconds = 120
     system_prompt: str = "You are a helpful assistant. Answer in the user's language."
     context_tokens: int = Field(default=32_000, ge=1_000)
+    documents: _Folders = ()
     tools: _List = ()
     mcp_config: _Path | None = None
     tool_timeout: _Seconds = 60

@@ -126,7 +126,7 @@ def test_an_image_is_sent_as_a_data_url(start, model):
         ),
         (IMAGE, "image_url", Refusal(400, "Words that no table of ours has seen.")),
         (
-            {"type": "file", "mimeType": "application/pdf", "data": "aGk="},
+            {"type": "file", "mimeType": "audio/wav", "data": "aGk="},
             "file_data",
             Refusal(400, "Invalid value: file. Supported values are: 'text','image_url'."),
         ),

@@ -36,7 +36,9 @@ def show_passages(history: Sequence[Message], number: str) -> None:
     else:
         sources = replies[-1].sources if replies else []
     if not sources:
-        raise InvalidInput(f"No reply cites [{wanted}]." if wanted else "The last reply cites nothing.")
+        raise InvalidInput(
+            f"No reply cites [{wanted}]." if wanted else "The last reply cites nothing."
+        )
     for source in sources:
         say(str(source), "bold")
         say(f"{source.text}\n")

@@ -13,7 +13,7 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
 
-from chat_agent.cli import approving, facts, render
+from chat_agent.cli import approving, attaching, facts, render
 from chat_agent.cli.screen import decoded, say, warn
 from chat_agent.cli.session import (
     EXPECTED,
@@ -31,6 +31,8 @@ _HELP = {
     "/new": ("[NAME]", "start a conversation"),
     "/list": ("", "list conversations"),
     "/resume": ("NAME", "go on with one, by name or by its number in the list"),
+    "/attach": ("FILE…", "send files with your next message; - takes them back"),
+    "/source": ("[N]", "show the passages that the last reply cites, or one by its number"),
     "/retry": ("", "answer again"),
     "/undo": ("", "remove the last turn"),
     "/rename": ("NAME", "name this conversation"),
@@ -62,6 +64,7 @@ class _Chat:
         self._options = turn_options()
         self._listed: list[Conversation] = []
         self._pending: list[ToolCall] = []
+        self._files: list[tuple[str, bytes]] = []  # those that wait for the next message
         self._is_asked = False  # whether the graph's own question waits for an answer
         self._prompt: PromptSession[str] | None = None
         self._enter(conversation)
@@ -98,7 +101,7 @@ class _Chat:
             not rest or get_close_matches(first, _HELP, 1, 0.8)
         ):
             raise InvalidInput(f"There is no command {first}; /help lists them.")
-        elif first and self._is_asked and not pending:
+        elif first and self._is_asked and not pending and not self._files:
             value = typed_answer(answer)
             self._turn(
                 lambda show: self._conversation.answer(value, on_event=show, **self._options)
@@ -116,8 +119,9 @@ class _Chat:
         return decoded(line).rstrip("\r\n")
 
     def _send(self, text: str, show: Callable[[Event], None]) -> None:
-        with closing(self._conversation.stream(text, **self._options)) as events:
+        with closing(self._conversation.stream(text, files=self._files, **self._options)) as events:
             for event in events:
+                self._files = []
                 show(event)
 
     def _turn(self, start: Callable[[Callable[[Event], None]], object], said: str = "") -> None:
@@ -152,6 +156,7 @@ class _Chat:
 
     def _enter(self, conversation: Conversation) -> None:
         self._conversation = conversation
+        self._files = []
         history = conversation.history()
         self._pending = conversation.pending()
         said = [m for m in history if m.role in ("user", "assistant") and m.text]
@@ -189,6 +194,12 @@ class _Chat:
         numbered = dict(enumerate(self._listed or self._client.conversations(), 1))
         by_number = numbered.get(int(name)) if name.isdecimal() else None
         self._enter(lookup(self._client, name) or by_number or existing(self._client, name))
+
+    def _attach(self, typed: str) -> None:
+        self._files = attaching.attach(self._files, typed)
+
+    def _source(self, number: str) -> None:
+        attaching.show_passages(self._conversation.history(), number)
 
     def _retry(self, _: str) -> None:
         self._turn(lambda show: self._conversation.retry(on_event=show, **self._options))

@@ -73,6 +73,7 @@ def cli(context: click.Context) -> None:
 
 @cli.command()
 @click.argument("text", nargs=-1)
+@click.option("-f", "--file", "files", multiple=True, metavar="FILE", help="Attach it; repeatable.")
 @_conversation
 @_user
 @_model
@@ -80,7 +81,7 @@ def cli(context: click.Context) -> None:
 @_state
 @_context
 @_json
-def ask(text: tuple[str, ...], as_json: bool) -> None:
+def ask(text: tuple[str, ...], files: tuple[str, ...], as_json: bool) -> None:
     """Print just the answer to TEXT and any piped input.
 
     Exits with 0 for an answer, 1 for a failure, 2 for bad input, 3 if the conversation waits for an
@@ -88,7 +89,7 @@ def ask(text: tuple[str, ...], as_json: bool) -> None:
     """
     from chat_agent.cli import conversations
 
-    conversations.ask(" ".join(text), as_json)
+    conversations.ask(" ".join(text), files, as_json)
 
 
 @cli.command("list")
@@ -226,6 +227,24 @@ def import_(file: Path) -> None:
     from chat_agent.cli import transfer
 
     transfer.import_file(file)
+
+
+@cli.command()
+@click.argument("query", nargs=-1)
+@click.option(
+    "--folder",
+    "folders",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="[default: CHAT_AGENT_DOCUMENTS]",
+)
+@click.option("--limit", type=click.IntRange(1), default=5, show_default=True)
+@_json
+def documents(query: tuple[str, ...], folders: tuple[Path, ...], limit: int, as_json: bool) -> None:
+    """Index and list the agent's documents, or show the passages that QUERY finds."""
+    from chat_agent.cli import documents
+
+    documents.command(" ".join(query), folders, limit, as_json)
 
 
 @cli.command()

@@ -90,9 +90,12 @@ class ReplyView:
             say(f"→ {one_line(call_text(event.call), 300)}", "cyan")
         elif event.kind == "tool_result" and event.call:
             say(f"← {event.call.name}: {one_line(event.text, 200)}", "dim")
-        elif event.reply and event.reply.cut:
+        elif event.reply:
             self._flush()
-            say(CUT, "yellow")
+            for source in event.reply.sources:
+                say(str(source), "dim")
+            if event.reply.cut:
+                say(CUT, "yellow")
 
     def _parts(self) -> Iterator[Any]:
         if self._reasoning.strip():
@@ -121,6 +124,8 @@ def show_messages(messages: Sequence[Message]) -> None:
             console.print(_Markdown(message.text))
         elif message.text:
             say(message.text)
+        for line in (*(f"Attached: {file.name}" for file in message.files), *message.sources):
+            say(str(line), "dim")
         for call in message.tool_calls:
             decided = (
                 f"  [{call.decision}: {call.decided_by or 'local user'}]" if call.decision else ""

@@ -11,12 +11,23 @@ from chat_agent.client.errors import (
     ServerDown,
 )
 from chat_agent.client.sync import ChatClient, Conversation
-from chat_agent.client.types import Event, Fact, Match, Message, Reply, ToolCall, Why
+from chat_agent.client.types import (
+    Attachment,
+    Event,
+    Fact,
+    Match,
+    Message,
+    Reply,
+    Source,
+    ToolCall,
+    Why,
+)
 
 __all__ = [
     "AccessDenied",
     "AsyncChatClient",
     "AsyncConversation",
+    "Attachment",
     "ChatClient",
     "ChatError",
     "Conversation",
@@ -29,6 +40,7 @@ __all__ = [
     "Reply",
     "RunFailed",
     "ServerDown",
+    "Source",
     "ToolCall",
     "Why",
 ]

@@ -59,6 +59,15 @@ class Connection:
         await self.me()
         return await self._json(self._request(method, path, body, query))
 
+    async def download(self, path: str) -> bytes:
+        """Get the bytes that one of our routes answers."""
+        await self.me()
+        with self._network_errors():
+            response = await self._http.send(self._request("GET", path, None, {}))
+        if not response.is_success:
+            self._body_of(response)
+        return response.content
+
     async def events(self, path: str, body: Raw) -> AsyncGenerator[tuple[str, Raw], None]:
         """Start a turn, and yield each of its events as a name and its data."""
         await self.me()

@@ -5,12 +5,24 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime
 from typing import Any, Unpack
+from urllib.parse import quote
 
 from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, InvalidInput, NotFound, RunFailed
+from chat_agent.client.files import GivenFile, blocks_of
 from chat_agent.client.messages import Raw, messages_of
 from chat_agent.client.transfer import archive
-from chat_agent.client.types import Event, Match, Message, Options, Reply, ToolCall, Why
+from chat_agent.client.types import (
+    Attachment,
+    Event,
+    Match,
+    Message,
+    Options,
+    Reply,
+    Source,
+    ToolCall,
+    Why,
+)
 from chat_agent.common.users import OWNER, clean_name
 from chat_agent.messages.notes import parse_time
 
@@ -37,23 +49,29 @@ class AsyncConversation:
     def __repr__(self) -> str:
         return f"<conversation {self.title!r}>"
 
-    async def send(self, text: str, **options: Unpack[Options]) -> Reply:
+    async def send(
+        self, text: str, *, files: Sequence[GivenFile] = (), **options: Unpack[Options]
+    ) -> Reply:
         """Say something, and wait for the reply.
 
         Args:
             text: The user's message.
+            files: Documents or pictures to attach, each a path or a tuple of a name and bytes.
             options: `model`, `system_prompt` and `temperature` for this turn; `state` and
                 `context`, which are dicts, for a graph of your own.
         """
-        return await _finish(self.stream(text, **options), None)
+        return await _finish(self.stream(text, files=files, **options), None)
 
-    async def stream(self, text: str, **options: Unpack[Options]) -> Events:
+    async def stream(
+        self, text: str, *, files: Sequence[GivenFile] = (), **options: Unpack[Options]
+    ) -> Events:
         """Like `send`, but yield the reply as it comes. Closing the stream stops the reply."""
-        if not isinstance(text, str) or not text.strip():
+        if not isinstance(text, str) or not (text.strip() or files):
             raise InvalidInput("The message is empty; type something.")
         self._options = _checked(options)
         said = {"id": self.id, "name": self.name, "text": text}
-        async with aclosing(self._turn("send", said, options.get("state"))) as events:
+        attached = {"attachments": await asyncio.to_thread(blocks_of, files)} if files else {}
+        async with aclosing(self._turn("send", said | attached, options.get("state"))) as events:
             async for event in events:
                 yield event
 
@@ -111,6 +129,14 @@ class AsyncConversation:
     async def history(self) -> list[Message]:
         """The whole transcript."""
         return messages_of((await self._view()).get("messages", []))
+
+    async def download(self, file: Attachment | str) -> bytes:
+        """The original of an attached `file`, given as an `Attachment`, its id or its name."""
+        if not isinstance(file, Attachment):
+            attached = [each for message in await self.history() for each in message.files]
+            file = next((each for each in reversed(attached) if each.name == file), file)
+        file_id = quote(file.id if isinstance(file, Attachment) else file, safe="")
+        return await self._connection.download(await self._path(f"files/{file_id}"))
 
     async def undo(self) -> None:
         """Remove the last turn. What its tools did stays done."""
@@ -263,6 +289,7 @@ def _question_in(waiting: Raw) -> Any:
 def _reply_of(raw: Raw, waiting: Raw) -> Reply:
     fields = {name: value for name, value in raw.items() if name in Reply.__dataclass_fields__}
     fields["tool_calls"] = [ToolCall(**call) for call in raw["tool_calls"]]
+    fields["sources"] = [Source(**source) for source in raw.get("sources", [])]
     return Reply(**fields, pending=_pending_in(waiting), question=_question_in(waiting))
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from chat_agent.client.types import Message, ToolCall
+from chat_agent.client.types import Attachment, Message, Source, ToolCall
 from chat_agent.messages.content import text_of
+from chat_agent.messages.files import files_of
 from chat_agent.messages.notes import NOTES_KEY, checked_notes, parse_time
 
 Raw = dict[str, Any]
@@ -44,6 +45,8 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
         cut=bool(notes.get("cut")),
         refused="refused" in notes,
         warnings=notes.get("warnings", []),
+        files=[Attachment(file.id, file.name, file.size) for file in files_of(raw["content"])],
+        sources=[Source(**source) for source in notes.get("sources", [])],
     )
 
 

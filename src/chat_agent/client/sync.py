@@ -8,8 +8,19 @@ from typing import Any, Literal, Self, Unpack
 
 from chat_agent.client.aio import AsyncChatClient
 from chat_agent.client.conversation import AsyncConversation, OnEvent
+from chat_agent.client.files import GivenFile
 from chat_agent.client.loop import iterate, run
-from chat_agent.client.types import Event, Fact, Match, Message, Options, Reply, ToolCall, Why
+from chat_agent.client.types import (
+    Attachment,
+    Event,
+    Fact,
+    Match,
+    Message,
+    Options,
+    Reply,
+    ToolCall,
+    Why,
+)
 
 
 class Conversation:
@@ -41,11 +52,15 @@ class Conversation:
     def updated(self) -> datetime | None:
         return self._async.updated
 
-    def send(self, text: str, **options: Unpack[Options]) -> Reply:
-        return run(self._async.send(text, **options))
+    def send(
+        self, text: str, *, files: Sequence[GivenFile] = (), **options: Unpack[Options]
+    ) -> Reply:
+        return run(self._async.send(text, files=files, **options))
 
-    def stream(self, text: str, **options: Unpack[Options]) -> Generator[Event, None, None]:
-        return iterate(self._async.stream(text, **options))
+    def stream(
+        self, text: str, *, files: Sequence[GivenFile] = (), **options: Unpack[Options]
+    ) -> Generator[Event, None, None]:
+        return iterate(self._async.stream(text, files=files, **options))
 
     def retry(self, *, on_event: OnEvent = None, **options: Unpack[Options]) -> Reply:
         return _finish(self._async._retry(options), on_event)
@@ -70,6 +85,9 @@ class Conversation:
 
     def history(self) -> list[Message]:
         return run(self._async.history())
+
+    def download(self, file: Attachment | str) -> bytes:
+        return run(self._async.download(file))
 
     def undo(self) -> None:
         run(self._async.undo())

@@ -31,6 +31,29 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """A file in a message. `conversation.download` returns its bytes."""
+
+    id: str
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """A passage that a reply cites by its number, and that the model really was given."""
+
+    number: int
+    file: str
+    place: str  # its page, heading or rows, or ""
+    text: str
+    file_id: str | None = None  # the attachment's id, if the file is one
+
+    def __str__(self) -> str:
+        return f"[{self.number}] {', '.join(filter(None, [self.file, self.place]))}"
+
+
+@dataclass(frozen=True)
 class Message:
     """One message of a transcript."""
 
@@ -43,6 +66,8 @@ class Message:
     cut: bool = False  # the model had not finished
     refused: bool = False  # by the provider's moderation, so no prompt holds it
     warnings: list[str] = field(default_factory=list)  # what did not reach the model
+    files: list[Attachment] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,6 +83,7 @@ class Reply:
     cut: bool = False
     question: Any = None
     warnings: list[str] = field(default_factory=list)  # what did not reach the model
+    sources: list[Source] = field(default_factory=list)
 
     def __str__(self) -> str:
         return self.text

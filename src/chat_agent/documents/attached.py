@@ -97,7 +97,11 @@ class AttachedFiles:
             with self._lock:
                 known = self._known.get((index.id, id))
             # A file may have failed only because the machine was busy, so it gets another try.
-            if known is None or (known.tokens and not versions.get(id)) or (is_new and not known.tokens):
+            if (
+                known is None
+                or (known.tokens and not versions.get(id))
+                or (is_new and not known.tokens)
+            ):
                 reading = self._reading(attachment, files, user, again=is_new)
                 passages = passages_from(id, attachment.stored.name, reading.pieces)
                 if passages and not versions.get(id):
@@ -129,7 +133,7 @@ class AttachedFiles:
             return Reading(failure=str(error))
         if files and (reading := files.reading(id)) and not (again and reading.failure):
             return reading
-        if (file := attachment.file or (files and files.get(id))) is None:
+        if (file := attachment.file or (files.get(id) if files else None)) is None:
             return _GONE
         with self._reader(user) as reader:
             reading = reader.read(file.name, file.data)

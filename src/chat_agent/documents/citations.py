@@ -61,7 +61,9 @@ class Citations:
         # Brackets that the reply only repeats, such as a paper's own references, cite nothing.
         known = {*(source["number"] for source in sources), *_cited_in(sent)}
         if invented := ", ".join([f"[{number}]" for number in cited if number not in known][:10]):
-            return sources, [f"The reply cites {invented}, but the model was given no such passage."]
+            return sources, [
+                f"The reply cites {invented}, but the model was given no such passage."
+            ]
         return sources, []
 
 

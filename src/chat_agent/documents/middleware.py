@@ -31,10 +31,12 @@ def search_documents(query: str) -> str:
 class DocumentsMiddleware(StepMiddleware):
     """Has the model answer from attached files and the library. It goes just outside memory.
 
-    A developer's tool keeps its name, so the search tool is left out if one of `other_tools` has it.
+    The search tool is left out if one of the developer's `other_tools` has its name.
     """
 
-    def __init__(self, library: Library, *, context_tokens: int, other_tools: Sequence[Any]) -> None:
+    def __init__(
+        self, library: Library, *, context_tokens: int, other_tools: Sequence[Any]
+    ) -> None:
         self._library = library
         self._budget = context_tokens
         self._attached = AttachedFiles(context_tokens // 2)
@@ -63,8 +65,12 @@ class DocumentsMiddleware(StepMiddleware):
                 response.result[at] = with_notes(changed[message.id], read_notes(message))
                 kept.pop(message.id, None)
             elif message.type == "ai":
-                sources, warnings = documents.citations.check(text_of(message.content), documents.prompt)
-                response.result[at] = with_notes(message, {"sources": sources}) if sources else message
+                sources, warnings = documents.citations.check(
+                    text_of(message.content), documents.prompt
+                )
+                response.result[at] = (
+                    with_notes(message, {"sources": sources}) if sources else message
+                )
                 documents.warnings += warnings
         response.result[:0] = kept.values()
         return add_warnings(response, documents.warnings)

@@ -40,11 +40,14 @@ class Survey:
             while not embedder.background.wait(_PROGRESS_SECONDS):
                 progress(total - collection.count_unembedded(embedder.model), total)
 
-    def files(self) -> Iterator[dict[str, str | int]]:
+    def files(self) -> Iterator[dict[str, object]]:
         """Describe each file: its passages, and why all or part of it could not be read."""
         for folder in self._library.folders:
             for name, indexed in sorted(folder.indexed().items()):
-                known = {"passages": indexed.passages, "problem": indexed.failure or indexed.omission}
+                known = {
+                    "passages": indexed.passages,
+                    "problem": indexed.failure or indexed.omission,
+                }
                 yield {"folder": str(folder.path), "file": name, **known}
 
     def search(self, text: str, most: int) -> list[dict[str, str]]:

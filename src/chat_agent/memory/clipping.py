@@ -25,7 +25,7 @@ def clipping_warnings(entries: Sequence[Entry], recent: RecentTurns) -> Iterator
 def _losses(entry: Entry, sent: object) -> Iterator[str]:
     what = "your message" if entry.role == "user" else f"{entry.message.name or 'a tool'}'s result"
     if missing := characters_left_out(text_of(sent)):
-        total = len(entry.text or text_of(entry.message.content))
+        total = len(text_of(entry.message.content))
         yield (
             f"The model saw only {max(0, total - missing):,} of the {total:,} characters of "
             f"{what}, its start and its end, because the rest did not fit its prompt."

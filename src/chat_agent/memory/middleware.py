@@ -19,13 +19,14 @@ from chat_agent.context import current_thread, current_user, option
 from chat_agent.memory import moderation, summary
 from chat_agent.memory.limits import Limits, after_overflow, after_refusal
 from chat_agent.memory.prompt import Parts, compose
+from chat_agent.memory.recall.documents import Documents, documents_of
 from chat_agent.memory.recall.passages import PassageSource
 from chat_agent.memory.recall.references import fetch_references
 from chat_agent.memory.recall.sources import PromptSources
 from chat_agent.memory.tokens import count_tools
 from chat_agent.memory.tools import FACT_TOOLS, memory_tools
 from chat_agent.memory.user.store import UserMemoryStore
-from chat_agent.messages.content import parts_of, text_of
+from chat_agent.messages.content import parts_of, said_in
 from chat_agent.messages.notes import Notes, Summary, now, with_notes
 from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.messages.warnings import add_warnings
@@ -96,7 +97,8 @@ class MemoryMiddleware(StepMiddleware):
             request = request.override(tools=tools)
         references = (yield blocking(self._references, request)) if self._recall_sources else ()
         try:
-            response, notes = yield from self._answer(request, proceed, user_memory, references)
+            sources = (user_memory, references, documents_of(request))
+            response, notes = yield from self._answer(request, proceed, *sources)
         except Exception as error:
             if (refusal := moderation.refusal_in(error)) is None:
                 raise
@@ -125,7 +127,7 @@ class MemoryMiddleware(StepMiddleware):
         said = (
             m for m in reversed(request.messages) if role_of(m) == "user" and not is_withheld(m)
         )
-        question = next((text_of(message.content) for message in said), "")
+        question = next((said_in(message.content) for message in said), "")
         if not question.strip():
             return []
         return fetch_references(
@@ -156,12 +158,13 @@ class MemoryMiddleware(StepMiddleware):
         proceed: Proceed,
         user_memory: UserMemoryStore | None = None,
         references: Sequence[PassageSource] = (),
+        documents: Documents | None = None,
     ) -> Steps[tuple[Any, Notes]]:
         """Ask the model, with smaller prompts for as long as their length may be why it refuses."""
         system = request.system_message.text if request.system_message else ""
         tool_tokens = self._count(request.tools)
         own = _own_memory(request.runtime)
-        inputs = (request.messages, system, tool_tokens, user_memory, own, references)
+        inputs = (request.messages, system, tool_tokens, user_memory, own, references, documents)
         budget = full_budget = self._limits.budget(request.model, request.messages)
         stage: Stage = "first"
         written = shrunk_by = None
@@ -171,6 +174,8 @@ class MemoryMiddleware(StepMiddleware):
                 written = yield from self._summarise(request, parts)
             parts.summary = written or parts.summary
             prompt, notes = compose(parts)
+            if documents:
+                documents.sending(prompt)
             sent = sum(notes["tokens"].values())
             shorter = after_refusal(sent, tool_tokens)
             attempt = at_stage(request, "only" if stage == "first" and not shorter else stage)

@@ -13,7 +13,7 @@ from langchain_core.messages import AnyMessage
 from chat_agent.memory.recall.index import Index
 from chat_agent.memory.recall.passages import Passage, passages_of
 from chat_agent.memory.tokens import count_message
-from chat_agent.messages.content import text_of
+from chat_agent.messages.content import said_in
 from chat_agent.messages.notes import Notes, parse_time, read_notes
 from chat_agent.messages.repair import is_withheld, role_of
 
@@ -113,7 +113,7 @@ def _entry(message: AnyMessage, previous: Entry | None) -> Entry:
     position = previous.position + 1 if previous else 0
     unsent = role == "system" or is_withheld(message)
     not_history = notes.get("notice") or (role == "tool" and message.name in _MEMORY_TOOLS)
-    text = "" if unsent or not_history else text_of(message.content)
+    text = "" if unsent or not_history else said_in(message.content)
     chained = f"{previous.digest if previous else ''}\0{message.id}\0{role}\0{text}"
     return Entry(
         message=message,

@@ -5,8 +5,11 @@ import re
 from typing import Any
 
 from chat_agent.common.text import storable
+from chat_agent.messages.files import stored_in
 
 Part = dict[str, Any]
+# This key marks a text block that the agent put into a message for one prompt.
+QUOTED = "chat_agent_quoted"
 _NOT_SAID = ("reasoning", "thinking", "redacted_thinking", "tool_use", "tool_call")
 _UNKNOWN = "[An attachment of an unknown kind is left out.]"
 _NOT_TEXT = "[This file is left out: it is not UTF-8 text.]"
@@ -38,6 +41,13 @@ def unreadable_attachments(content: Any) -> list[str]:
     ]
 
 
+def said_in(content: Any) -> str:
+    """Return the content's text, without the files that the agent has quoted in it."""
+    if isinstance(content, list):
+        content = [b for b in content if not (isinstance(b, dict) and b.get(QUOTED))]
+    return text_of(content)
+
+
 def _text(text: Any) -> Part:
     return {"type": "text", "text": storable("" if text is None else str(text))}
 
@@ -50,6 +60,8 @@ def _part(block: Any) -> Part:
         return _text("")
     if "text" in block:
         return _text(block["text"])
+    if stored := stored_in(block):
+        return {"type": "file", "file": {"filename": stored.name}}
     if kind in ("file", "input_audio") and isinstance(block.get(kind), dict):
         return {"type": kind, kind: block[kind]}
     mime = str(block.get("mimeType") or block.get("mime_type") or "image/png")

@@ -88,7 +88,11 @@ def stored_in(block: Any) -> StoredFile | None:
         return None
     id, size, mime = block.get("stored"), block.get("size"), _mime_in(block)
     is_valid = isinstance(id, str) and _ID.fullmatch(id) and isinstance(size, int)
-    return StoredFile(block["stored"], _name_in(block, mime), mime, block["size"]) if is_valid else None
+    return (
+        StoredFile(block["stored"], _name_in(block, mime), mime, block["size"])
+        if is_valid
+        else None
+    )
 
 
 def files_of(content: Any) -> Iterator[StoredFile]:

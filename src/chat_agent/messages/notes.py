@@ -31,6 +31,16 @@ class Decision(TypedDict):
     reason: str
 
 
+class Source(TypedDict):
+    """A passage that a reply cites, and that its prompt held."""
+
+    number: int
+    file: str
+    place: str  # Its page, heading or rows, or "".
+    text: str
+    file_id: str | None  # This is set if the file was attached to the conversation.
+
+
 class Notes(TypedDict, total=False):
     """Every note that a message can carry."""
 
@@ -52,6 +62,7 @@ class Notes(TypedDict, total=False):
     replaced: list[Any]  # The answers to this message that a retry took away, as JSON.
     cut: bool  # The reply ended before the model had finished.
     notice: bool  # The agent wrote this reply, not the model.
+    sources: list[Source]
     warnings: list[str]  # One sentence for each thing that did not reach the model or the store.
 
 
@@ -78,11 +89,20 @@ def checked_notes(notes: object) -> Notes:
     shape = Decision.__annotations__
     if "decisions" in kept and not all(_has_shape(each, shape) for each in kept["decisions"]):
         del kept["decisions"]
+    if not all(map(_is_source, kept.get("sources", []))):
+        del kept["sources"]
     return cast(Notes, kept)
 
 
 def _has_shape(value: object, kinds: dict[str, type]) -> bool:
     return isinstance(value, dict) and all(type(value.get(k)) is kind for k, kind in kinds.items())
+
+
+def _is_source(source: object) -> bool:
+    fields = Source.__annotations__
+    if not isinstance(source, dict) or source.keys() != fields.keys():
+        return False
+    return all(isinstance(source[name], kind) for name, kind in fields.items())
 
 
 def with_notes(message: _Message, notes: Notes) -> _Message:

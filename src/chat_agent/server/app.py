@@ -20,6 +20,7 @@ from chat_agent.server.page import routes as page
 from chat_agent.server.page.renderers import Renderers
 from chat_agent.server.services import Services
 from chat_agent.server.sqlite.errors import StorageError
+from chat_agent.server.uploads import Uploads
 
 __all__ = ["app"]
 
@@ -43,6 +44,7 @@ def create_app(services: Services) -> FastAPI:
     app.state.renderers = Renderers()
     app.add_exception_handler(StorageError, _name_storage_fault)
     # The last one added is the first to see a request.
+    app.add_middleware(Uploads, services)
     app.add_middleware(Followups, services)
     app.add_middleware(StoreGuard, services)
     app.add_middleware(BodyChecks)

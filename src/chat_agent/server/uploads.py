@@ -111,8 +111,7 @@ def _users_contents(body: Raw) -> Iterator[list[Any]]:
     for update in (body.get("input"), body.get("values")):
         given = update.get("messages") if isinstance(update, dict) else None
         for message in given if isinstance(given, list) else [given]:
-            match message:
-                case {"content": list(content)} if {"human", "user"} & {
-                    str(message.get(key)) for key in ("role", "type")
-                }:
-                    yield content
+            fields = message if isinstance(message, dict) else {}
+            is_users = (fields.get("role") or fields.get("type")) in ("human", "user")
+            if is_users and isinstance(fields.get("content"), list):
+                yield fields["content"]

@@ -8,14 +8,15 @@ from typing import Any
 from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, ServerDown
 from chat_agent.client.messages import Raw, messages_of, notes_of
-from chat_agent.client.types import Message
+from chat_agent.client.types import Message, Source
 from chat_agent.common.text import one_line
 from chat_agent.messages.content import parts_of
+from chat_agent.messages.files import names_of
 from chat_agent.messages.notes import NOTES_KEY
 
 VERSION = 1
 # The notes that change what a model may be sent. The rest describe old prompts.
-KEPT_NOTES = ("memory", "refused", "cut", "notice", "warnings", "decisions")
+KEPT_NOTES = ("memory", "refused", "cut", "notice", "warnings", "decisions", "sources")
 
 
 class IncompleteExport(ChatError):
@@ -56,7 +57,9 @@ async def export_all(connection: Connection, threads: Sequence[Raw]) -> Raw:
 
 async def export(connection: Connection, thread_ids: Sequence[str], *, all_facts: bool) -> Raw:
     """Fetch conversations one by one, and make an archive of them."""
-    views = [await connection.call("GET", f"threads/{id}/view") for id in thread_ids]
+    views = [
+        await connection.call("GET", f"threads/{id}/view", originals=True) for id in thread_ids
+    ]
     conversations = [(view["thread"], view["messages"]) for view in views]
     return archive_of(conversations, await connection.call("GET", "facts"), all_facts=all_facts)
 
@@ -134,8 +137,10 @@ def _blocks(archive: Raw) -> Iterator[str]:
             time = message.get("time") and datetime.fromisoformat(message["time"])
             yield f"## {message['role'].title()}" + (f" ({time:%Y-%m-%d %H:%M})" if time else "")
             for part in parts_of(message["content"]):
-                text = part.get("text", "*(attachment)*")
+                text = part.get("text") or f"*({names_of([part]) or 'attachment'})*"
                 yield _code(text) if message["role"] == "tool" else text
+            for source in message.get(NOTES_KEY, {}).get("sources", []):
+                yield f"{Source(**source)}\n\n{_code(source['text'])}"
             for call in message.get("tool_calls", []):
                 yield _code("{name}({arguments})".format(**call["function"]))
     if archive["facts"]:

@@ -39,7 +39,9 @@ def read(name: str, data: bytes, limits: Limits) -> Reading:
     pieces, size = [], 0
     try:
         limits.check_size(len(data))
-        for place, piece in pieces_of(content(_blocks(PurePath(name).suffix.lower(), data, limits))):
+        for place, piece in pieces_of(
+            content(_blocks(PurePath(name).suffix.lower(), data, limits))
+        ):
             pieces.append((one_line(storable(place), 200), storable(piece)))
             if (size := size + size_of(piece)) > limits.text_megabytes * 2**20:
                 raise Unreadable(f"it has over {limits.text_megabytes} MB of text, the limit")

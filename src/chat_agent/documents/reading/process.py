@@ -12,7 +12,9 @@ import orjson
 from chat_agent.documents.reading.formats import TOO_DEMANDING
 from chat_agent.documents.reading.types import Limits, Reading
 
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import serve; serve()"
+_PROGRAM = (
+    f"import sys; sys.path[:] = sys.argv[1:]; from {__package__}.worker import serve; serve()"
+)
 
 
 class Reader:

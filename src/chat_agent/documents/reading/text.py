@@ -21,7 +21,7 @@ _NOT_TEXT = "it is not text, PDF, DOCX, XLSX or PPTX"
 def decoded(data: bytes, encoding: str | None = None) -> str:
     """Decode UTF-8, or the UTF-16 of Notepad. A guess at any other encoding could be wrong."""
     try:
-        text = data.decode(encoding or json.detect_encoding(data))  # type: ignore[attr-defined]
+        text = data.decode(encoding or json.detect_encoding(data))
     except (UnicodeError, LookupError):
         if _BINARY.search(data):
             raise Unreadable(_NOT_TEXT) from None
@@ -65,7 +65,9 @@ def read_markdown(data: bytes) -> Iterator[Block]:
         if token.type == "heading_open":
             headings.enter(int(token.tag[1]), tokens[at + 1].content)
         if token.type == "table_open":
-            rows = (line.strip().removeprefix("|") for line in [lines[start], *lines[start + 2 : end]])
+            rows = (
+                line.strip().removeprefix("|") for line in [lines[start], *lines[start + 2 : end]]
+            )
             cells = [[c.replace("\\|", "|") for c in re.split(r"(?<!\\)\|", row)] for row in rows]
             yield Table(headings.place, cells)
         else:

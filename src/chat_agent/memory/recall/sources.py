@@ -14,6 +14,7 @@ from chat_agent.memory.cache import Cache
 from chat_agent.memory.prompt import Parts
 from chat_agent.memory.recall import quoting
 from chat_agent.memory.recall.background import Background
+from chat_agent.memory.recall.documents import Documents
 from chat_agent.memory.recall.embedder import Embedder
 from chat_agent.memory.recall.index import Index
 from chat_agent.memory.recall.meaning import Meaning
@@ -91,6 +92,7 @@ class PromptSources:
         user_memory: UserMemoryStore | None,
         own: UserMemoryStore | None,
         extra_sources: Sequence[PassageSource],
+        documents: Documents | None,
         budget: int,
     ) -> tuple[Parts, bool]:
         """Gather the parts, and say whether the summary among them is due to be rewritten.
@@ -111,14 +113,16 @@ class PromptSources:
             instructions = clip(_instructions(system, transcript), (budget - tool_tokens) // 2)
             fixed = tool_tokens + count(instructions)
             fixed += for_facts if other_facts else count(facts_text)
-            looks_elsewhere = bool(user_memory or extra_sources)
+            looks_elsewhere = bool(user_memory or extra_sources or documents)
             recent = choose_recent_turns(entries, budget, fixed, recalls=looks_elsewhere)
             parts = Parts(budget, entries, instructions, facts_text, tool_tokens, recent)
 
             here = None if recent.holds_all(entries) else _left_out_of(recent, transcript)
             others = self._other_conversations(user_memory, meaning, parts) if user_memory else None
             question = latest_question(entries)
-            vector = meaning.vector(question.text) if here or others or other_facts else None
+            in_files = documents.sources(meaning, recent) if documents else []
+            is_needed = here or others or other_facts or in_files
+            vector = meaning.vector(question.text) if is_needed else None
             query = Query(question.terms, vector, faint_tokens(budget))
             if here:
                 meaning.add_to(here.index, current_thread() or "", here.allows)
@@ -126,11 +130,13 @@ class PromptSources:
                 # The thread will soon outgrow the prompt, and its vectors must be ready by then.
                 meaning.add_to(transcript.index(), current_thread() or "", lambda _: False)
 
-            offered: list[PassageSource | None] = [here, others, *extra_sources]
+            offered: list[PassageSource | None] = [here, others, *extra_sources, *in_files]
             sources = [source for source in offered if source]
             parts.ranked = _unforgotten(search(sources, query), facts, here, others)
             if not question.is_own and not extra_sources:
                 parts.ranked = parts.ranked[:_FOLLOW_UP_PASSAGES]
+            if documents:
+                documents.complete(parts, meaning)
             for call_id, text in _searches(entries) if others else ():
                 found = search([others] if others else [], _query(text, meaning))
                 parts.found_elsewhere[call_id] = _unforgotten(found, facts, None, others)

@@ -60,7 +60,12 @@ class EventReader:
         last = message_of(stored) if stored else self._reply
         said: Raw = {"text": last.text, "id": last.id, "reasoning": last.reasoning, "cut": last.cut}
         said["warnings"] = list(dict.fromkeys([*self._warnings, *last.warnings]))
-        return {**said, "tool_calls": self._calls, "usage": dict(self._usage)}
+        return {
+            **said,
+            "tool_calls": self._calls,
+            "usage": dict(self._usage),
+            "sources": last.sources,
+        }
 
     def _changes_in(self, namespace: str, messages: list[Raw]) -> list[Raw]:
         now = {raw["id"]: raw for raw in messages}

@@ -14,7 +14,7 @@ from aegra_api.services.worker_executor import _is_run_terminal
 from aegra_api.settings import settings
 from langgraph.store.base import BaseStore
 
-from chat_agent.memory.user.store import forget_thread
+from chat_agent.documents.store import forget_thread
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.hosts.patching import Upstream, Workaround
 from chat_agent.server.hosts.unsaved import with_unsaved_work

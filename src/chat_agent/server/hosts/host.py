@@ -11,7 +11,7 @@ from langgraph.store.base import BaseStore
 from langgraph_sdk import Auth, get_client
 from starlette.requests import HTTPConnection
 
-from chat_agent.memory.user.store import forget_thread
+from chat_agent.documents.store import forget_thread
 from chat_agent.server.graph_shape import GraphShape
 from chat_agent.server.sqlite.errors import StorageError
 from chat_agent.settings import Settings

@@ -1,5 +1,5 @@
 """Our routes, under /chat/api. docs/reference.md says which of them are public."""
 
-from chat_agent.server.routes import account, conversations, turns
+from chat_agent.server.routes import account, conversations, files, turns
 
-ROUTERS = (account.router, conversations.router, turns.router)
+ROUTERS = (account.router, conversations.router, files.router, turns.router)

@@ -23,6 +23,7 @@ from chat_agent.server.routes.base import (
     json_response,
     new_router,
 )
+from chat_agent.server.routes.files import with_originals
 
 router = new_router()
 _Metadata = Annotated[dict[str, Any], Body(embed=True)]
@@ -103,10 +104,11 @@ async def delete(who: Who, thread: OwnThread) -> None:
 
 
 @router.get("/threads/{thread_id}/view")
-async def view(reached: ReadableThread) -> Response:
+async def view(reached: ReadableThread, originals: bool = False) -> Response:
     """A conversation with its messages, what it waits for, and why its last reply failed."""
     now = await threads.view(*reached)
-    parts = {"messages": now.messages, "waiting": now.waiting, "failure": now.failure}
+    messages = await with_originals(*reached, now.messages) if originals else now.messages
+    parts = {"messages": messages, "waiting": now.waiting, "failure": now.failure}
     return json_response({"thread": threads.summary(reached.thread), **parts})
 
 
@@ -148,6 +150,7 @@ async def why(reached: ReadableThread, message: str | None = None) -> Any:
 @router.get("/threads/{thread_id}/export")
 async def export(who: Who, thread: OwnThread, markdown: bool = False) -> PlainTextResponse:
     """One conversation as an archive, or as Markdown."""
-    conversation = (threads.summary(thread), (await threads.view(who, thread)).messages)
+    messages = await with_originals(who, thread, (await threads.view(who, thread)).messages)
+    conversation = (threads.summary(thread), messages)
     made = archive.archive_of([conversation], await list_facts(who), all_facts=False)
     return PlainTextResponse(archive.as_markdown(made) if markdown else archive.as_json(made))

@@ -20,7 +20,9 @@ router = new_router()
 @router.get("/threads/{thread_id}/files/{file_id}")
 async def download(who: Who, thread: OwnThread, file_id: str) -> Response:
     """A file as it was attached."""
-    if not re.fullmatch(r"[0-9a-f]{32}", file_id) or not (file := await _find(who, thread, file_id)):
+    if not re.fullmatch(r"[0-9a-f]{32}", file_id) or not (
+        file := await _find(who, thread, file_id)
+    ):
         raise Refused(404, "This conversation has no such file.", code="noSuchFile")
     # A browser must save the file, since a page that it showed could act as its user.
     headers = {

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from chat_agent.common.text import one_line, storable
 from chat_agent.common.users import TITLE_LENGTH
+from chat_agent.messages.files import names_of
 from chat_agent.messages.questions import typed_answer
 from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller
@@ -74,7 +75,10 @@ async def send(who: Who, turn: _Send) -> Response:
     if who.only_chats:
         customers.check_attachments(turn.attachments)
     said = turns.user_message(turn.text, turn.attachments, turn.memory_for(who))
-    given, title = turn.for_run(who), one_line(storable(turn.text), TITLE_LENGTH)
+    given, title = (
+        turn.for_run(who),
+        one_line(storable(turn.text) or names_of(turn.attachments), TITLE_LENGTH),
+    )
     thread, is_new = await names.find_or_create(who, turn.id, turn.name, title)
     try:
         return _streamed(await runs.start(who, thread, changes=[said], **given))

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chat_agent.memory.user.store import forget_thread
+from chat_agent.documents.store import forget_thread
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.sqlite.database import Database

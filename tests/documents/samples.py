@@ -1,0 +1,122 @@
+"""Small files of each kind, made as the programs that people use would lay them out."""
+
+import base64
+import io
+import zipfile
+
+PRICES = [["Item", "Code", "Price"], *([f"item {n}", f"K-{n:04}", str(n * 3)] for n in range(120))]
+
+
+def pdf(*pages, trailer=""):
+    """Each page is a list of lines, a line is text or a list of cells, and None is a picture."""
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        "",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+    ]
+    for lines in pages:
+        drawn = [
+            f"BT /F 11 Tf {50 + 150 * column} {780 - 14 * row} Td ({cell}) Tj ET"
+            for row, line in enumerate(lines or [])
+            for column, cell in enumerate([line] if isinstance(line, str) else line)
+            if cell
+        ]
+        picture = "500 0 0 700 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI"
+        stream = picture if lines is None else "\n".join(drawn)
+        objects.append(f"<</Length {len(stream)}>>stream\n{stream}\nendstream")
+        objects.append(
+            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
+            f"/Contents {len(objects)} 0 R>>"
+        )
+    kids = " ".join(f"{number} 0 R" for number in range(5, len(objects) + 1, 2))
+    objects[1] = f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"
+    body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
+    return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R{trailer}>>\n%%EOF".encode()
+
+
+def locked_pdf():
+    keys = f"/O<{'11' * 32}>/U<{'22' * 32}>"
+    return pdf(["secret"], trailer=f"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -4{keys}>>")
+
+
+def manual(pages, fact, on_page):
+    """A long PDF with one fact in it."""
+    filler = [
+        f"Routine maintenance keeps every part of the machine in order, step {n}." for n in "abc"
+    ]
+    return pdf(*([*filler, *[fact] * (n == on_page), *filler] for n in range(1, pages + 1)))
+
+
+def docx():
+    import docx
+
+    document = docx.Document()
+    document.add_heading("Shop", 1)
+    document.add_heading("Prices", 2)
+    document.add_paragraph("价格含税。")
+    table = document.add_table(0, 3)
+    for row in PRICES:
+        for cell, text in zip(table.add_row().cells, row, strict=True):
+            cell.text = text
+    return _saved(document)
+
+
+def xlsx():
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet("Prices")
+        sheet.merge_range("A1:C1", "价格含税。")
+        for at, (item, code, price) in enumerate(PRICES, 2):
+            sheet.write_row(at, 0, [item, code, int(price) if price.isdigit() else price])
+    return file.getvalue()
+
+
+def pptx():
+    from pptx import Presentation
+
+    deck = Presentation()
+    deck.slides.add_slide(deck.slide_layouts[5]).notes_slide.notes_text_frame.text = "价格含税。"
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    table = shapes.add_table(len(PRICES), 3, 0, 0, 9000, 9000).table
+    for row, texts in zip(table.rows, PRICES, strict=True):
+        for cell, text in zip(row.cells, texts, strict=True):
+            cell.text = text
+    return _saved(deck)
+
+
+def html():
+    rows = "".join(f"<tr>{''.join(f'<td>{cell}' for cell in row)}" for row in PRICES)
+    start = "<script>menu()</script><h1>Shop</h1><h2>Prices</h2><p>价格<b>含税</b>。"
+    return f"{start}<table>{rows}</table>".encode()
+
+
+def markdown():
+    header, *rows = (f"| {' | '.join(row)} |" for row in PRICES)
+    return "\n".join(["# Shop", "## Prices", "价格含税。", "", header, "|-|-|-|", *rows]).encode()
+
+
+def csv(delimiter=","):
+    return "\n".join(["价格含税。", *map(delimiter.join, PRICES)]).encode()
+
+
+def packed(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def block(name, data, mime="application/pdf"):
+    """A file as Agent Chat UI sends it."""
+    encoded = base64.b64encode(data).decode()
+    return {"type": "file", "mimeType": mime, "data": encoded, "metadata": {"filename": name}}
+
+
+def asking(text, *blocks):
+    return {"type": "human", "content": [{"type": "text", "text": text}, *blocks]}
+
+
+def _saved(document):
+    document.save(file := io.BytesIO())
+    return file.getvalue()

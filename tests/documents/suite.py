@@ -1,0 +1,55 @@
+"""Files through a real server. The tests of each host import these."""
+
+import base64
+import json
+from uuid import uuid4
+
+import pytest
+
+from chat_agent.client import NotFound
+from tests.documents.samples import asking, block, manual, pdf
+
+FACT = "The fuse is behind the green panel."
+
+
+def test_a_file_is_cited_downloaded_exported_and_deleted(client, model, tmp_path):
+    # The padding makes the original take several pieces in the store.
+    data = pdf(["Hello"], [FACT]) + b"\n%" + uuid4().hex.encode() * 40_000
+    (tmp_path / "说明.pdf").write_bytes(data)
+    conversation = client.conversation()
+    model.script("Behind the panel [2].")
+    (source,) = conversation.send("Where is the fuse?", files=[tmp_path / "说明.pdf"]).sources
+    assert (str(source), source.text) == ("[2] 说明.pdf, page 2", FACT)
+    asked, answer = conversation.history()
+    assert (asked.text, answer.sources) == ("Where is the fuse?", [source])
+    assert conversation.download(asked.files[0]) == conversation.download(source.file_id) == data
+
+    (tmp_path / "archive.json").write_text(json.dumps(conversation.export()))
+    conversation.delete()
+    assert client.import_file(tmp_path / "archive.json") == 1
+    assert client.import_file(tmp_path / "archive.json") == 0
+    imported = client.conversations()[0]
+    assert imported.download("说明.pdf") == data
+    assert imported.history()[1].sources == [source]
+    imported.send("And again, where?")
+    assert FACT in model.last_prompt
+
+
+def test_a_file_that_the_sdk_sends_is_in_no_checkpoint_and_goes_with_its_thread(sdk, client, model):
+    sent = block("manual.pdf", data := manual(300, FACT, on_page=250))
+    conversation = client.conversation()
+    conversation.send("Hello")
+    thread = conversation.id
+    given = {"messages": [asking("Where is the fuse?", sent)]}
+    list(sdk.runs.stream(thread, "agent", input=given))
+    assert FACT in model.last_prompt
+    stored = json.dumps([sdk.threads.get_history(thread, limit=100), sdk.runs.list(thread)])
+    assert "manual.pdf" in stored and sent["data"][:200] not in stored
+    (file,) = conversation.history()[2].files
+    assert base64.b64decode(sent["data"]) == conversation.download(file) == data
+
+    owner = sdk.threads.get(thread)["metadata"]["owner"]
+    sdk.threads.delete(thread)
+    sdk.threads.create(thread_id=thread, metadata={"owner": owner})
+    with pytest.raises(NotFound, match="no such file"):
+        conversation.download(file)
