@@ -1,4 +1,5 @@
 import re
+from html import unescape
 from html.parser import HTMLParser
 
 import pytest
@@ -10,11 +11,15 @@ from chat_agent.server.page.markdown import render
 TAGS = {"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "span", "blockquote"}
 TAGS |= {"ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td"}
 TAGS |= {f"h{level}" for level in range(1, 7)}
-ATTRIBUTES = {"class", "href", "title", "target", "rel", "start"}
+TAGS |= {"input", "math", "mi", "mn", "mo", "mrow", "mtext", "mspace"}
+ATTRIBUTES = {"class", "href", "title", "target", "rel", "start", "type", "disabled", "checked"}
+ATTRIBUTES |= {"display", "data-style", "stretchy", "lspace", "rspace", "mathvariant", "width"}
 PIECES = [
     *("<script>", "<img src=x onerror=y>", "[a](", "![a](", ")", "<", ">", '"', "`", "*", "\n"),
     *("javascript:x", "https://a.invalid", "data:text/html,x", "\n```", "html\n", " ", "&#106;"),
     *("|a|\n|:-:|\n", "[a]: ", "[a]", "# ", "2. "),
+    *("$", "$$", r"\(", r"\)", r"\text{", "}", r"\href{", r"\color{red}", "<br>", "- [x] ", "www.a"),
+    *("\ufdd0", "\ufdd00\ufdd1"),
 ]
 
 
@@ -92,3 +97,77 @@ def test_a_table_is_aligned_by_class():
 @pytest.mark.parametrize("piece", ["**a** <b>", "!["])
 def test_a_text_that_is_slow_to_parse_is_shown_plain(piece):
     assert elements(render(piece * 20_000)) == [("p", {"class": "plain"})]
+
+
+def shown(text):
+    """What a reader sees, with each typeset formula in ⟦⟧."""
+    html = re.sub(r"<math.*?>(.*?)</math>", r"⟦\1⟧", render(text), flags=re.S)
+    return unescape(re.sub("<.*?>", "", html)).strip()
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("So $x+1$, and $ a = b $.", "So ⟦x+1⟧, and ⟦a=b⟧."),
+        (r"则\(x\)为$\pi$，且$$a*b*c$$。", "则⟦x⟧为⟦π⟧，且⟦a∗b∗c⟧。"),
+        ("\\[\nx\n\\]", "⟦x⟧"),
+        ("$$\na\n=\n+ b\n\n- c\n$$", "⟦a=+b−c⟧"),
+        ("> $$\n> a\n> = b\n> $$", "⟦a=b⟧"),
+        ("1. So\n   $$\n   a\n   - b\n   $$", "So\n⟦a−b⟧"),
+        ("$5 and $10, so $x$", "$5 and $10, so ⟦x⟧"),
+        ("the $n$th, H$_2$O", "the ⟦n⟧th, H⟦2⟧O"),
+        ("$面积=长+宽$", "⟦面积=长+宽⟧"),
+        ("$x = 5% + y$", "⟦x=5%+y⟧"),
+        (r"$$\begin{align}a\label{q}\tag{2}\end{align}$$", "⟦a(2)⟧"),
+        (r"$\text{<b>}$", "⟦<b>⟧"),
+    ],
+)
+def test_formulas_are_typeset(text, expected):
+    assert shown(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("3*4*5 = 60", "长*宽*高", "(a+b)*(c+d)*e", "x**2 + y**2", "2*3 and 4*5"),
+        *("$5 and $10", "$5-$10", "5$ or 10$", "US$5 or HK$", "价格$5，用$支付", "$5/$10 each"),
+        *("$HOME/$USER", "$PATH=$HOME", "Rated $$ and the other $$$.", r"$\nosuchcommand{x}$"),
+    ],
+)
+def test_sums_prices_and_unknown_latex_stay_as_they_are(text):
+    assert shown(text) == text
+
+
+@pytest.mark.parametrize("text", ["`$a$`", "```\n$a$\n```", "    $a$", r"\$a\$"])
+def test_a_formula_in_code_is_code(text):
+    assert shown(text) == "$a$"
+
+
+def test_a_table_keeps_its_formulas_prices_and_line_breaks():
+    html = render("|a|b|\n|-|-|\n|$|x|$|c<br>d|\n|$5|$10|")
+    cells = re.findall("<td>(.*?)</td>", html, re.S)
+
+    assert cells[0].startswith("<math>") and cells[0].count("|") == 2
+    assert cells[1:] == ["c<br>\nd", "$5", "$10"]
+
+
+def test_a_task_list_has_boxes():
+    boxes = [given for tag, given in elements(render("- [ ] a\n- [x] b")) if tag == "input"]
+
+    assert [("checked" in box, "disabled" in box) for box in boxes] == [(False, True), (True, True)]
+
+
+@pytest.mark.parametrize(
+    "text, address",
+    [
+        ("见https://a.invalid/x?y=1&z=2了解", "https://a.invalid/x?y=1&z=2"),
+        ("见 http://a.invalid/x，好", "http://a.invalid/x"),
+        ("See https://a.invalid/__init__.py.", "https://a.invalid/__init__.py"),
+        ("(www.a.invalid/b_(c))", "https://www.a.invalid/b_(c)"),
+        ("https://a.invalid(官网)", "https://a.invalid"),
+        ("**https://a.invalid**", "https://a.invalid"),
+        ("[https://b.invalid](https://a.invalid/$x$/)", "https://a.invalid/$x$/"),
+    ],
+)
+def test_a_bare_address_is_a_link_that_ends_before_the_sentence_goes_on(text, address):
+    assert [given["href"] for tag, given in elements(render(text)) if tag == "a"] == [address]

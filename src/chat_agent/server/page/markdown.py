@@ -6,16 +6,21 @@ from typing import Any
 
 import pygments
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from chat_agent.common.cjk_markdown import unspaced_emphasis
+from chat_agent.common.formulas import formulas
+from chat_agent.server.page.addresses import bare_addresses
+from chat_agent.server.page.mathml import mathml
 
 # Past these, parsing takes seconds.
 _LONGEST_MARKDOWN = 100_000
 _LONGEST_HIGHLIGHTED = 20_000
 _MOST_BRACKETS = 2_000
+_BREAK = re.compile(r"<br ?/?>", re.I)
 
 
 def _highlight(code: str, language: str, _attributes: str) -> str:
@@ -54,9 +59,34 @@ def _cell(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str
     return str(renderer.renderToken(tokens, index, options, env))
 
 
+def _formula(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    token = tokens[index]
+    typeset = mathml(token.content, display=token.meta["display"])
+    return typeset or f'<code class="plain">{escape(token.markup)}</code>'
+
+
+def _line_end(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    """A displayed formula has its own line already, so a break beside it would add an empty one."""
+    beside = tokens[max(0, index - 1) : index + 2]
+    return "\n" if any(token.meta.get("display") for token in beside) else "<br>\n"
+
+
+def _written_break(state: StateInline, silent: bool) -> bool:
+    """Accept `<br>`, which is the only way to break a line in a table's cell."""
+    if not (found := _BREAK.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
+    return True
+
+
 # With images off, one becomes a link: fetching it would tell its host what the model wrote.
-_parser = _Parser("js-default", {"highlight": _highlight, "breaks": True}).disable("image")
-_parser.use(unspaced_emphasis)
+_parser = _Parser("js-default", {"highlight": _highlight, "tasklists": True}).disable("image")
+_parser.use(unspaced_emphasis).use(formulas).use(bare_addresses)
+_parser.inline.ruler.push("written_break", _written_break)
+_parser.add_render_rule("formula", _formula)
+_parser.add_render_rule("softbreak", _line_end)
 _parser.add_render_rule("link_open", _link)
 _parser.add_render_rule("text", _text)
 _parser.add_render_rule("th_open", _cell)

@@ -1,0 +1,30 @@
+"""A LaTeX formula as MathML, which browsers typeset themselves."""
+
+import re
+
+from math_core import LatexError, LatexToMathML
+
+# The converter takes a tag only in some environments, and would make a reference a link.
+_MACROS = {"eqref": r"(\text{#1})", "tag": r"\qquad(\text{#1})"}
+_converter = LatexToMathML(
+    macros=_MACROS, allow_unreliable_rendering=True, fancy_error=False, id_prefix="formula-"
+)
+
+
+def mathml(latex: str, *, display: bool) -> str | None:
+    """Return the formula's MathML, or None if it is not LaTeX that the converter knows."""
+    # To LaTeX a bare % hides the rest of the line, but a model means a percentage.
+    latex = re.sub(r"(?<!\\)%", r"\\%", latex)
+    latex = re.sub(r"\\label\s*\{[^{}]*\}", "", latex).replace(r"\tag*", r"\tag")
+    # Each formula is converted alone, so automatic numbers would all be (1).
+    latex = re.sub(r"(\\(?:begin|end)\{(?:align|equation|gather|multline))\}", r"\1*}", latex)
+    # Outside an environment, the converter would run the lines together.
+    if display and "\\\\" in latex and r"\begin" not in latex:
+        layout = "aligned" if "&" in latex else "gathered"
+        latex = rf"\begin{{{layout}}}{latex}\end{{{layout}}}"
+    try:
+        converted = _converter.convert_with_local_state(latex, displaystyle=display)
+    except LatexError:
+        return None
+    # The content security policy refuses a style attribute, so the page's script applies it.
+    return re.sub(r"(<\w[^<>]*?) style=", r"\1 data-style=", converted)
