@@ -164,6 +164,24 @@ def test_why_shows_the_summary_and_what_was_recalled(connect, model):
     assert sum(why.tokens.values()) <= why.budget < 3000
 
 
+def test_why_shows_the_passage_and_the_facts_that_were_given(connect, model):
+    model.default = "Noted."
+    client = connect(memory="user")
+    client.conversation("a").send(f"OPENING {filler(1, 3000)} My locker is 4821. {filler(2, 600)}")
+    client.remember("vegan", topic="diet")
+    client.remember("Tuanzi", topic="cat")
+    client.conversation("b").send("Which locker?")
+    client.remember("Mochi", topic="cat")
+    client.remember("Porto", topic="home")
+    why = client.conversation("b").why()
+    (quoted,) = (match.text for match in why.recalled if match.role == "user")
+    assert "My locker is 4821." in quoted
+    assert quoted.startswith("…")
+    assert "OPENING" not in model.last_prompt
+    assert quoted.strip("…") in model.last_prompt.replace("\nuser: …", "")
+    assert ([fact.text for fact in why.facts], why.changed_facts) == (["vegan"], 1)
+
+
 def test_user_memory_names_its_source_and_follows_undo_and_delete(connect, model):
     def knows(word):
         probe = connect(memory="user").conversation("probe")
@@ -203,8 +221,10 @@ def test_an_edited_fact_still_goes_with_its_conversation(connect, model):
     model.script(call("remember", topic="cat", fact="Tuanzi"))
     connect(memory="user").conversation("a").send("My cat is Tuanzi")
     connect().remember("Tuanzi, aged 3", topic="cat")
+    connect().remember("vegan", topic="diet")
+    assert [fact.text for fact in connect().conversation("a").facts()] == ["Tuanzi, aged 3"]
     connect().conversation("a").delete()
-    assert connect().facts() == []
+    assert [fact.text for fact in connect().facts()] == ["vegan"]
 
 
 def test_the_user_lists_adds_edits_and_removes_facts(connect, model):

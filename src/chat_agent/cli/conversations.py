@@ -100,6 +100,8 @@ def rename(name: str | None, new_name: str) -> None:
 def delete(name: str | None, yes: bool) -> None:
     with connected() as client:
         conversation = existing(client, name)
+        for fact in conversation.facts():
+            say(f"This fact goes with it: {fact.topic}: {fact.text}")
         if not yes and sys.stdin.isatty():
             click.confirm(f"Delete {conversation.title!r} for good?", abort=True)
         conversation.delete()

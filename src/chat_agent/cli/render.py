@@ -1,6 +1,7 @@
 """Showing replies, transcripts and lists."""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -148,22 +149,28 @@ def show_conversations(
         warn("There are no conversations yet.", "dim")
 
 
-def show_matches(matches: Sequence[Match], *, with_ids: bool = False) -> None:
+def show_matches(matches: Sequence[Match], *, with_ids: bool = False, longest: int = 200) -> None:
     """Print where each message was said, and its snippet."""
     for match in matches:
         place = [match.conversation_id * with_ids, one_line(match.conversation, 60)]
         say("  ".join(filter(None, [*place, when(match.time), match.role])), "bold")
-        say(f"  {one_line(match.text, 200)}")
+        say(f"  {one_line(match.text, longest)}")
 
 
 def show_why(why: Why) -> None:
     say(f"The prompt held about {sum(why.tokens.values()):,} of {why.budget:,} tokens.", "bold")
     for part, tokens in why.tokens.items():
         say(f"  {part:<9}{tokens:>7,}  {'█' * max(1, _BAR * tokens // why.budget)}")
+    if why.facts or why.changed_facts:
+        say("Facts:", "bold")
+    for fact in why.facts:
+        say(f"  {fact.topic}: {fact.text}")
+    if why.changed_facts:
+        say(f"  Edited or forgotten since: {why.changed_facts}", "dim")
     if why.summary:
         say("Summary:", "bold")
         say(why.summary)
     if why.recall_note:
         say(why.recall_note, "yellow")
     say("Recalled:" if why.recalled else "Nothing was recalled.", "bold")
-    show_matches(why.recalled)
+    show_matches(why.recalled, longest=sys.maxsize)

@@ -10,7 +10,7 @@ from typing import Literal, Self
 from uuid import UUID
 
 from chat_agent.client.connection import Connection
-from chat_agent.client.conversation import AsyncConversation, checked_name, match_of
+from chat_agent.client.conversation import AsyncConversation, checked_name, fact_of, match_of
 from chat_agent.client.errors import InvalidInput, NotFound
 from chat_agent.client.messages import Raw
 from chat_agent.client.transfer import archive
@@ -18,7 +18,6 @@ from chat_agent.client.transfer.formats import read_file
 from chat_agent.client.transfer.importing import import_archive
 from chat_agent.client.types import Fact, Match
 from chat_agent.common.users import LOCAL_USER
-from chat_agent.messages.notes import parse_time
 from chat_agent.settings import ClientSettings, SettingsError
 
 
@@ -95,11 +94,11 @@ class AsyncChatClient:
 
     async def facts(self) -> list[Fact]:
         """The facts that are kept about the user."""
-        return [_fact(fact) for fact in (await self._connection.call("GET", "facts"))["known"]]
+        return [fact_of(fact) for fact in (await self._connection.call("GET", "facts"))["known"]]
 
     async def remember(self, text: str, *, topic: str | None = None) -> Fact:
         """Add a fact, or replace the one with this topic."""
-        return _fact(await self._connection.call("PUT", "facts", {"text": text, "topic": topic}))
+        return fact_of(await self._connection.call("PUT", "facts", {"text": text, "topic": topic}))
 
     async def forget(self, topic: str) -> None:
         """Forget the fact with this `topic`, and keep what it came from out of later prompts."""
@@ -144,7 +143,3 @@ class AsyncChatClient:
     async def _threads(self, everyone: bool = False) -> list[Raw]:
         listed = await self._connection.call("GET", "threads", everyone=everyone)
         return [t for t in listed if not t["metadata"].get("importing")]
-
-
-def _fact(fact: Raw) -> Fact:
-    return Fact(fact["topic"], fact["text"], parse_time(fact["time"]))

@@ -15,6 +15,7 @@ from chat_agent.client.transfer import archive
 from chat_agent.client.types import (
     Attachment,
     Event,
+    Fact,
     Match,
     Message,
     Options,
@@ -150,7 +151,14 @@ class AsyncConversation:
     async def why(self, message_id: str | None = None) -> Why:
         """What the model was given for the reply with this id; by default, for the last."""
         why = await self._connection.call("GET", await self._path("why"), message=message_id)
-        return Why(**{**why, "recalled": [match_of(match) for match in why["recalled"]]})
+        why["recalled"] = [match_of(match) for match in why["recalled"]]
+        why["facts"] = [fact_of(fact) for fact in why["facts"]]
+        return Why(**why)
+
+    async def facts(self) -> list[Fact]:
+        """The facts that were learned in this conversation, and that `delete` would remove."""
+        learned = await self._connection.call("GET", await self._path("facts"))
+        return [fact_of(fact) for fact in learned]
 
     async def export(self) -> Raw:
         """This conversation as an archive, ready for `json.dump`."""
@@ -260,6 +268,11 @@ def checked_name(name: str) -> str:
         return clean_name(name)
     except ValueError as error:
         raise InvalidInput(str(error)) from None
+
+
+def fact_of(raw: Raw) -> Fact:
+    """A fact as the server sends it."""
+    return Fact(raw["topic"], raw["text"], parse_time(raw["time"]))
 
 
 def match_of(raw: Raw) -> Match:

@@ -98,6 +98,9 @@ class Conversation:
     def why(self, message_id: str | None = None) -> Why:
         return run(self._async.why(message_id))
 
+    def facts(self) -> list[Fact]:
+        return run(self._async.facts())
+
     def export(self) -> dict[str, Any]:
         return run(self._async.export())
 

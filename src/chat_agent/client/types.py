@@ -119,20 +119,22 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Why:
-    """What the model was given for one reply."""
-
-    budget: int
-    tokens: dict[str, int]  # by part: system, tools, facts, summary, recent, recalled
-    summary: str
-    recalled: list[Match]
-    recall_note: str = ""  # why recall did less than usual, such as going by words alone
-
-
-@dataclass(frozen=True)
 class Fact:
     """Something that is kept about the user, under a topic."""
 
     topic: str
     text: str
     time: datetime | None
+
+
+@dataclass(frozen=True)
+class Why:
+    """What the model was given for one reply."""
+
+    budget: int
+    tokens: dict[str, int]  # by part: system, tools, facts, summary, recent, recalled
+    summary: str
+    recalled: list[Match]  # of a long message, only the passages that were quoted
+    recall_note: str = ""  # why recall did less than usual, such as going by words alone
+    facts: list[Fact] = field(default_factory=list)
+    changed_facts: int = 0  # how many more were given, and have been edited or forgotten since

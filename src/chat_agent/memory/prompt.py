@@ -37,6 +37,7 @@ class Parts:
     recent: RecentTurns
     summary: Summary | None = None
     more_facts: str = ""  # These were chosen for the question, so they go beside it.
+    fact_checksums: list[str] = field(default_factory=list)
     recall_note: str = ""
     ranked: Sequence[Passage] = ()
     # These are the finds of `search_history` in other conversations, by call id. They are never
@@ -79,12 +80,23 @@ def compose(parts: Parts) -> tuple[list[AnyMessage], Notes]:
         notes["recall_note"] = parts.recall_note
     if summary:
         notes["summarised"] = summary["covers"]
-    for passage in (p for p in recalled if p.role != REFERENCE):
-        ids = notes.setdefault("recalled", {}).setdefault(passage.source, [])
-        if passage.message_id not in ids:
-            ids.append(passage.message_id)
+    if parts.fact_checksums:
+        notes["facts"] = parts.fact_checksums
+    if said := [passage for passage in recalled if passage.role != REFERENCE]:
+        notes |= _recall_notes(said)
     system = "\n\n".join(filter(None, sections.values()))
     return [SystemMessage(system), *messages] if system else messages, notes
+
+
+def _recall_notes(recalled: Sequence[Passage]) -> Notes:
+    """Record which messages were quoted, and which parts of the long ones."""
+    ids: dict[str, list[str]] = {}
+    parts: dict[str, set[int]] = {}
+    for passage in recalled:
+        if passage.message_id not in ids.setdefault(passage.source, []):
+            ids[passage.source].append(passage.message_id)
+        parts.setdefault(passage.message_id, set()).add(passage.part)
+    return {"recalled": ids, "recalled_parts": {id: sorted(p) for id, p in parts.items() if any(p)}}
 
 
 def _warnings(parts: Parts, sent: list[AnyMessage]) -> Iterator[str]:

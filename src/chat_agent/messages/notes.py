@@ -49,6 +49,9 @@ class Notes(TypedDict, total=False):
     budget: int
     tokens: dict[str, int]  # The size of each part of the reply's prompt.
     recalled: dict[str, list[str]]  # The ids of recalled messages, by thread; "" is this thread.
+    # The parts that were quoted of each recalled message, unless only its first was.
+    recalled_parts: dict[str, list[int]]
+    facts: list[str]  # A checksum of each fact in the prompt, since its text may be forgotten.
     recall_note: str  # Why recall did less than it usually does, such as going by words alone.
     summary: Summary  # Only the first reply to use a summary carries it.
     summarised: int  # The number of messages that the prompt's summary covered.
@@ -86,6 +89,11 @@ def checked_notes(notes: object) -> Notes:
         del kept["tokens"]
     if not all(type(sentence) is str for sentence in kept.get("warnings", [])):
         del kept["warnings"]
+    if not all(type(checksum) is str for checksum in kept.get("facts", [])):
+        del kept["facts"]
+    for name in ("recalled", "recalled_parts"):
+        if not all(type(each) is list for each in kept.get(name, {}).values()):
+            del kept[name]
     shape = Decision.__annotations__
     if "decisions" in kept and not all(_has_shape(each, shape) for each in kept["decisions"]):
         del kept["decisions"]

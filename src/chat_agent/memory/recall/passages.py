@@ -1,8 +1,9 @@
 """What recall ranks, and what the ranker asks of any place that holds it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -101,6 +102,12 @@ def passages_of(
     """Make the passages of one message, splitting a long one between sentences."""
     for part, piece in enumerate(_parts(text)):
         yield Passage(source, position, part, turn, id, role, piece, count(piece), time)
+
+
+def excerpt(text: str, parts: Container[int]) -> str:
+    """Join these parts of a message's text, with "…" wherever something is left out."""
+    runs = groupby(enumerate(_parts(text)), lambda numbered: numbered[0] in parts)
+    return "".join("".join(piece for _, piece in run) if kept else "…" for kept, run in runs)
 
 
 def _parts(text: str) -> Iterator[str]:

@@ -27,7 +27,7 @@ from chat_agent.memory.recall.stored.reading import StoredIndex
 from chat_agent.memory.tokens import clip, count
 from chat_agent.memory.transcript import Entry, Transcript
 from chat_agent.memory.user import fact_prompt, forgetting
-from chat_agent.memory.user.facts import Facts
+from chat_agent.memory.user.facts import Facts, checksum_of
 from chat_agent.memory.user.shared import IndexCheck, share
 from chat_agent.memory.user.store import FACTS_SOURCE, UserMemoryStore
 from chat_agent.messages.content import text_of
@@ -140,16 +140,18 @@ class PromptSources:
             for call_id, text in _searches(entries) if others else ():
                 found = search([others] if others else [], _query(text, meaning))
                 parts.found_elsewhere[call_id] = _unforgotten(found, facts, None, others)
+            given = facts.known[len(other_facts) :] if facts else []
             # Likewise, facts are indexed from the time that they take half of their room.
             if user_memory and facts and (other_facts or count(facts_text) > for_facts // 2):
                 with self._fact_indexes.use(_key(user_memory)) as index:
                     fact_prompt.index_facts(index, facts.known)
                     meaning.add_to(index, FACTS_SOURCE, lambda _: bool(other_facts))
                     room = for_facts - count(facts_text)
-                    parts.more_facts, warnings = fact_prompt.relevant(
-                        other_facts, index, query, room
-                    )
+                    chosen, warnings = fact_prompt.relevant(other_facts, index, query, room)
+                    parts.more_facts = fact_prompt.beside_question(chosen)
                     parts.warnings += warnings
+                    given = [*chosen, *given]
+            parts.fact_checksums = [checksum_of(fact) for fact in given]
             parts.recall_note = parts.recall_note or meaning.shortfall
 
             parts.summary = summary.latest(transcript)

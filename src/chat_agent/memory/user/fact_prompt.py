@@ -62,8 +62,8 @@ def index_facts(index: Index, facts: Sequence[Fact]) -> None:
 
 def relevant(
     facts: Sequence[Fact], index: Index, query: Query, tokens: int
-) -> tuple[str, list[str]]:
-    """Write the facts that bear on the query, and a warning if some of those did not fit."""
+) -> tuple[list[Fact], list[str]]:
+    """Choose the facts that bear on the query, with a warning if some of those did not fit."""
     by_topic = {fact["topic"]: fact for fact in facts}
     source = _Offered(index, frozenset(by_topic))
     clear, ranked = (
@@ -72,7 +72,12 @@ def relevant(
     )
     chosen = _fitting([*clear, *(fact for fact in ranked if fact not in clear)], tokens)
     warning = "Some facts that bear on this message did not fit the model's prompt."
-    return _written(_MORE_HEADING, chosen), [warning] if len(chosen) < len(clear) else []
+    return chosen, [warning] if len(chosen) < len(clear) else []
+
+
+def beside_question(facts: Sequence[Fact]) -> str:
+    """Write the facts that were chosen for one question."""
+    return _written(_MORE_HEADING, facts)
 
 
 def _fitting(facts: Sequence[Fact], tokens: int) -> list[Fact]:

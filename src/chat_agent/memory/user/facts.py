@@ -2,6 +2,7 @@
 
 import re
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -31,6 +32,15 @@ _user_locks_guard = threading.Lock()
 
 class FactError(ValueError):
     """A fact cannot be changed as asked. The text tells the model or the user what to do."""
+
+
+class FactChanged(FactError):
+    """A fact is no longer as the caller last saw it."""
+
+
+def checksum_of(fact: dict[str, Any]) -> str:
+    """Identify a fact as it now reads, without giving its text away."""
+    return f"{zlib.crc32('{topic}: {text}'.format(**fact).encode()):08x}"
 
 
 class Facts:
@@ -98,8 +108,16 @@ class Facts:
         if not since or not any(_forgets(gone, marks[-1], since) for gone in self.forgotten):
             self._put(topic, text, since or now(), thread, marks)
 
-    def forget(self, topic: str) -> None:
-        """Delete a fact, and keep its marks so that recall skips it. Raises FactError."""
+    def expect(self, topic: str | None, text: str | None) -> None:
+        """Raise FactChanged unless the fact with this topic has this text, if one is given."""
+        if text is not None and (self._find(topic or "") or {}).get("text") != _tidy(text):
+            raise FactChanged("That fact has been changed or forgotten since; nothing was done.")
+
+    def forget(self, topic: str) -> dict[str, Any]:
+        """Delete a fact, and keep its marks so that recall skips it. Raises FactError.
+
+        Returns the arguments with which `restore` undoes this.
+        """
         # A model may name the fact by its text instead of its topic.
         by_text = [
             fact for fact in self.known if topic.strip().casefold() in fact["text"].casefold()
@@ -110,9 +128,31 @@ class Facts:
             near = ", ".join(get_close_matches(topic, topics, _TOPICS_NAMED, 0)) or "none"
             which = "topics" if len(topics) <= _TOPICS_NAMED else "nearest topics"
             raise FactError(f"There is no fact with that topic; the {which} are: {near}.")
-        self.keep_forgotten({"time": now().isoformat(), "marks": fact["marks"]})
+        forgotten = now().isoformat()
+        self.keep_forgotten({"time": forgotten, "marks": fact["marks"]})
         self._user_memory.store.delete(self._user_memory.facts, _key(fact["topic"]))
+        self.known.remove(fact)
         self._user_memory.drop_stale_fact_vectors()
+        return {**fact, "forgotten": forgotten}
+
+    def restore(
+        self, topic: str, text: str, time: str, thread: str | None, marks: list[Any], forgotten: str
+    ) -> dict[str, Any]:
+        """Put a forgotten fact back as it was, so that recall no longer skips what it hid.
+
+        It never replaces another: FactChanged is raised if one has been given its topic since.
+        """
+        topic, text = _tidy(topic), _tidy(text)
+        if not topic or (_NUMBERED.fullmatch(topic) and self._find(topic)):
+            topic = self._unused_topic(text)
+        fact = self._find(topic)
+        if fact and fact["text"] != text:
+            raise FactChanged(f"Another fact now has the topic {topic!r}; nothing was done.")
+        fact = fact or self._put(topic, text, parse_time(time) or now(), thread, marks)
+        for item in self._user_memory.items(self._user_memory.facts):
+            if item.value == {"time": forgotten, "marks": marks}:
+                self._user_memory.store.delete(item.namespace, item.key)
+        return fact
 
     def keep_forgotten(self, forgotten: dict[str, Any]) -> None:
         """Store the {time, marks} of a forgotten fact, unless they are already there."""

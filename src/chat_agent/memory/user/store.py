@@ -79,9 +79,13 @@ class UserMemoryStore:
         """Return the write that links a thread to this user, so that deleting it finds them."""
         return PutOp(_claims(thread), self.user_hash, {"thread": thread})
 
+    def learned_in(self, thread: str) -> list[Item]:
+        """List the facts that were learned in the thread, even if they have been edited since."""
+        return [item for item in self.items(self.facts) if item.value.get("thread") == thread]
+
     def forget_thread(self, thread: str) -> None:
         """Delete the thread's shared messages, and the facts that were learned in it."""
-        learned = [i for i in self.items(self.facts) if i.value.get("thread") == thread]
+        learned = self.learned_in(thread)
         self._delete([*self.items(self.said(thread)), *learned])
         # An empty entry stays, to tell other processes to drop what they have cached.
         self.store.put(self.threads, thread, {"at": now_ms(), "chunks": []})

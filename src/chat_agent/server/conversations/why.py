@@ -1,9 +1,14 @@
 """Reading a reply's record of what its prompt held."""
 
+import asyncio
 from contextlib import suppress
 
 from chat_agent.client.messages import Raw, messages_of, notes_of
-from chat_agent.client.types import Match, Why
+from chat_agent.client.types import Fact, Match, Why
+from chat_agent.memory.recall.passages import excerpt
+from chat_agent.memory.user.facts import Facts, checksum_of
+from chat_agent.messages.content import said_in
+from chat_agent.messages.notes import Notes, parse_time
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
 from chat_agent.server.errors import Refused
@@ -32,8 +37,22 @@ async def explain(caller: Caller, thread: Raw, message_id: str | None) -> Why:
             said = (await threads.view(caller, source)).messages if source_id else raws
             place = (str(source["thread_id"]), threads.summary(source)["title"] or source_id)
             recalled += [
-                Match(*place, m.id, m.role, m.text, m.time)
-                for m in messages_of(said)
+                Match(*place, m.id, m.role, _quoted(raw, notes), m.time)
+                for raw, m in zip(said, messages_of(said), strict=True)
                 if m.id in ids
             ]
-    return Why(notes["budget"], notes["tokens"], summary, recalled, notes.get("recall_note", ""))
+    given = set(notes.get("facts", ()))
+    known = (await asyncio.to_thread(Facts, await caller.memory())).known if given else []
+    facts = [
+        Fact(fact["topic"], fact["text"], parse_time(fact["time"]))
+        for fact in known
+        if checksum_of(fact) in given
+    ]
+    note, changed = notes.get("recall_note", ""), max(0, len(given) - len(facts))
+    return Why(notes["budget"], notes["tokens"], summary, recalled, note, facts, changed)
+
+
+def _quoted(message: Raw, notes: Notes) -> str:
+    """What the prompt held of a recalled message. Version 0.1 did not record that."""
+    text, parts = said_in(message["content"]), notes.get("recalled_parts")
+    return text if parts is None else excerpt(text, parts.get(message["id"], [0]))

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, model_serializer
 
 from chat_agent.client.connection import API_VERSION
-from chat_agent.memory.user.facts import FactError, Facts
+from chat_agent.memory.user.facts import FactChanged, FactError, Facts
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
 from chat_agent.server.embedding import embed_facts_soon, embed_soon
@@ -38,6 +38,19 @@ class _Forgotten(BaseModel):
 class _Fact(BaseModel):
     text: str
     topic: str | None = None
+
+
+class _Edit(_Fact):
+    expected: str | None = None
+
+
+class _ForgottenFact(BaseModel):
+    topic: str
+    text: str
+    time: str
+    thread: str | None
+    marks: list[_Mark]
+    forgotten: str
 
 
 class _ArchivedFact(_Fact):
@@ -109,15 +122,39 @@ async def list_facts(who: Who) -> Any:
 
 
 @router.put("/facts")
-async def remember(who: Who, fact: _Fact) -> Any:
-    """Add a fact, or replace the one with its topic."""
-    return await _change(who, lambda facts: facts.remember(**fact.model_dump()))
+async def remember(who: Who, fact: _Edit) -> Any:
+    """Add a fact, or replace the one with its topic: only if that says `expected`, if given."""
+
+    def edit(facts: Facts) -> Any:
+        facts.expect(fact.topic, fact.expected)
+        return facts.remember(fact.topic, fact.text)
+
+    return await _change(who, edit)
 
 
 @router.delete("/facts")
-async def forget(who: Who, topic: str) -> None:
-    """Forget the fact with this topic."""
-    await _change(who, lambda facts: facts.forget(topic))
+async def forget(who: Who, topic: str, expected: str | None = None) -> Any:
+    """Forget the fact with this topic: only if it says `expected`, if given."""
+
+    def remove(facts: Facts) -> Any:
+        facts.expect(topic, expected)
+        return facts.forget(topic)
+
+    return await _change(who, remove)
+
+
+@router.put("/facts/restored")
+async def restore(who: Who, fact: _ForgottenFact) -> Any:
+    """Undo the forgetting of a fact, given what that answered."""
+    if fact.thread:
+        try:
+            await threads.record(who, fact.thread)
+        except Refused as refusal:
+            if refusal.status >= 500:
+                raise
+            # Its conversation has been deleted since, so the fact now stands by itself.
+            fact.thread = None
+    return await _change(who, lambda facts: facts.restore(**fact.model_dump()))
 
 
 @router.put("/facts/archived")
@@ -143,5 +180,7 @@ async def _change(who: Caller, action: Callable[[Facts], Any]) -> Any:
 
     try:
         return await asyncio.to_thread(change)
+    except FactChanged as error:
+        raise Refused(409, str(error), code="fact_changed") from None
     except FactError as error:
         raise Refused(400, str(error)) from None

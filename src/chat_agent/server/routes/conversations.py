@@ -1,5 +1,6 @@
 """Routes that find, read, rename, change and delete conversations, with no model call."""
 
+import asyncio
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -101,6 +102,13 @@ async def delete(who: Who, thread: OwnThread) -> None:
     await threads.delete(who, thread_id)
     # Our `auth` has already done this, but the manifest may name another.
     await who.services.host.forget_thread(thread_id, who.user)
+
+
+@router.get("/threads/{thread_id}/facts")
+async def learned_facts(who: Who, thread: OwnThread) -> Any:
+    """The facts that deleting a conversation would remove, oldest first."""
+    learned = await asyncio.to_thread((await who.memory()).learned_in, str(thread["thread_id"]))
+    return sorted((item.value for item in learned), key=lambda fact: fact["time"])
 
 
 @router.get("/threads/{thread_id}/view")
