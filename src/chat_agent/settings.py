@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from chat_agent.common import env_file
+from chat_agent.common.models_file import ModelsFileError, NamedModel, check_uses, read_models
 
 __all__ = ["Settings", "SettingsError"]
 
@@ -180,6 +182,7 @@ class Settings(ClientSettings):
     deepseek_api_base: _Url = "https://api.deepseek.com"
     model: str | None = None
     utility_model: str | None = None
+    models_file: _Path | None = None
     local_model: str | None = None
     embedding_model: str | None = None
     embedding_base_url: _Url | None = None
@@ -205,6 +208,44 @@ class Settings(ClientSettings):
     allowed_models: _List = ()
     max_request_mb: int = Field(default=32, ge=1)
     runs_per_minute: int = Field(default=600, ge=1)
+    daily_budget: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+
+    @classmethod
+    def check(cls, values: dict[str, Any], names: dict[str, str] | None = None) -> Self:
+        """Validate the values, and the models file that they name."""
+        settings = super().check(values, names)
+        _ = settings.named_models
+        return settings
+
+    @cached_property
+    def named_models(self) -> dict[str, NamedModel]:
+        """The models file's models by name, read once. Raises SettingsError."""
+        if self.models_file is None:
+            if self.daily_budget:
+                raise SettingsError(
+                    "CHAT_AGENT_DAILY_BUDGET needs prices; set CHAT_AGENT_MODELS_FILE."
+                )
+            return {}
+        try:
+            models = read_models(self.models_file, variables(), check_url=_url, check_key=_key)
+            chats = [("model", self.model), ("utility_model", self.utility_model)]
+            chats += [("allowed_models", name) for name in self.allowed_models]
+            check_uses(
+                models,
+                [(_variable(field), name) for field, name in chats if name],
+                embedding=self.embedding_model,
+                needs_prices=self.daily_budget is not None,
+            )
+        except ModelsFileError as error:
+            raise SettingsError(str(error)) from None
+        return models
+
+    def model_choices(self) -> list[str]:
+        """The chat models that are offered, the default first. One that has no name yet is ""."""
+        in_file = [name for name in self.named_models if name != self.embedding_model]
+        offered = self.allowed_models or in_file
+        default = self.model or (offered[0] if in_file else "")
+        return list(dict.fromkeys([default, *offered]))
 
     @property
     def has_login(self) -> bool:
@@ -213,9 +254,11 @@ class Settings(ClientSettings):
 
     def model_refusal(self, model: str | None) -> str | None:
         """Why a run may not name this model, if it may not."""
-        if not model or not self.allowed_models or model in (*self.allowed_models, self.model):
+        if not model or not (self.allowed_models or self.named_models):
             return None
-        return f"This server does not allow that model; use {', '.join(self.allowed_models)}."
+        if model in (choices := self.model_choices()):
+            return None
+        return f"This server does not allow that model; use {', '.join(filter(None, choices))}."
 
 
 def variables() -> dict[str, str]:

@@ -13,7 +13,7 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
 
-from chat_agent.cli import approving, attaching, facts, render
+from chat_agent.cli import approving, attaching, facts, render, usage
 from chat_agent.cli.screen import decoded, say, warn
 from chat_agent.cli.session import (
     EXPECTED,
@@ -23,7 +23,7 @@ from chat_agent.cli.session import (
     shared_option,
     turn_options,
 )
-from chat_agent.client import ChatClient, Conversation, Event, InvalidInput, ToolCall
+from chat_agent.client import ChatClient, ChatError, Conversation, Event, InvalidInput, ToolCall
 from chat_agent.messages.questions import question_text, typed_answer
 
 _RECENT = 4
@@ -36,7 +36,7 @@ _HELP = {
     "/retry": ("", "answer again"),
     "/undo": ("", "remove the last turn"),
     "/rename": ("NAME", "name this conversation"),
-    "/model": ("[NAME]", "show or change the model; - for the server's"),
+    "/model": ("[NAME]", "list the models, or choose one; - for the server's"),
     "/system": ("[TEXT]", "show or set this conversation's instructions; - removes them"),
     "/why": ("", "show what the model saw for the last reply"),
     "/memory": ("[…]", "your facts; add TEXT, edit TOPIC TEXT or remove TOPIC"),
@@ -219,6 +219,9 @@ class _Chat:
     def _model(self, name: str) -> None:
         if name:
             self._options["model"] = None if name == "-" else name
+        # Any name may be tried at an endpoint that has no list, or whose list cannot be fetched.
+        with suppress(ChatError):
+            usage.show_choices(self._client.models(), self._options["model"])
         say(f"Model: {self._options['model'] or 'the server’s default'}", "dim")
 
     def _system(self, text: str) -> None:

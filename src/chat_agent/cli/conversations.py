@@ -57,6 +57,8 @@ def _ask(text: str, files: Sequence[str], as_json: bool) -> None:
                 warn(str(source), "dim")
     if reply.cut:
         warn(render.CUT)
+    if reply.fallback_for:
+        warn(render.fallback_text(reply))
     where = conversation.name or conversation.id
     if reply.question is not None and not reply.pending:
         warn(question_text(reply.question))

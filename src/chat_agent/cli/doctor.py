@@ -14,7 +14,7 @@ from chat_agent.cli.embeddings import check_recall
 from chat_agent.cli.screen import counted, say
 from chat_agent.client import ChatClient, ChatError, ServerDown
 from chat_agent.launcher.launch import is_listening
-from chat_agent.models.endpoint import configured
+from chat_agent.models.endpoint import configured, endpoint_of
 from chat_agent.models.errors import ModelError
 from chat_agent.models.local.weights import locate
 from chat_agent.server.sqlite.database import FILENAME
@@ -37,7 +37,14 @@ def check_all() -> None:
     if healthy:
         export_env_file()
         settings = Settings.load()
-        checks = {"endpoint": _endpoint, "model": _model, "recall": check_recall, "tools": _tools}
+        checks: dict[str, Callable[[Settings], str]] = {
+            "endpoint": _endpoint,
+            "model": _model,
+            "recall": check_recall,
+            "tools": _tools,
+        }
+        if settings.named_models:
+            checks = _each_model(settings) | {"recall": check_recall, "tools": _tools}
         checks |= {"storage": _storage, "server": _server}
         results = [_report(name, partial(check, settings)) for name, check in checks.items()]
         healthy = all(results)
@@ -75,8 +82,15 @@ def _endpoint(settings: Settings) -> str:
         raise
 
 
-def _model(settings: Settings) -> str:
-    if configured(settings) is None and not (weights := locate(settings.local_model)).path:
+def _each_model(settings: Settings) -> dict[str, Callable[[Settings], str]]:
+    """A check for each chat model in the models file, so that a broken fallback is found early."""
+    names = (name for name in settings.named_models if name != settings.embedding_model)
+    return {f"[{name}] ": partial(_model, name=name) for name in names}
+
+
+def _model(settings: Settings, name: str | None = None) -> str:
+    is_local = endpoint_of(settings.named_models.get(name or ""), settings) is None
+    if is_local and not (weights := locate(settings.local_model)).path:
         size = f"{weights.download_bytes / 1e6:,.0f} MB"
         return f"{weights.name} will be downloaded ({size}) at the first chat. {weights.note}"
     from chat_agent.models.choice import Models
@@ -84,12 +98,12 @@ def _model(settings: Settings) -> str:
 
     models = Models(settings)
     found = []
-    for model in filter(None, [models.chat(), models.utility()]):
+    for model in filter(None, [models.chat(name), None if name else models.utility()]):
         model.invoke("Reply with one word: ready")
         window = (model.profile or {}).get("max_input_tokens")
         size = f"a window of {window:,} tokens" if window else "an unknown window"
         found.append(f"{getattr(model, 'model_name', '')} answers, with {size}")
-    return "; ".join([*found, try_tool_call(models.chat())])
+    return "; ".join([*found, try_tool_call(models.chat(name))])
 
 
 def _tools(settings: Settings) -> str:

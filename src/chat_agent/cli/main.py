@@ -284,6 +284,32 @@ def new(folder: Path) -> None:
 
 
 @cli.command()
+@_json
+def models(as_json: bool) -> None:
+    """List the server's models."""
+    from chat_agent.cli import usage
+
+    usage.models(as_json)
+
+
+@cli.command()
+@_user
+@click.option(
+    "--by",
+    type=click.Choice(["model", "user", "conversation", "purpose", "day"]),
+    default="model",
+    show_default=True,
+)
+@click.option("--days", type=click.IntRange(1, 366), default=30, show_default=True)
+@_json
+def usage(by: str, days: int, as_json: bool) -> None:
+    """Show the tokens and the money that were spent. Staff see everyone's."""
+    from chat_agent.cli import usage
+
+    usage.usage(by, days, as_json)
+
+
+@cli.command()
 def doctor() -> None:
     """Check the settings, endpoint, model, tools and storage."""
     from chat_agent.cli import doctor

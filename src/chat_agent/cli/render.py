@@ -15,7 +15,7 @@ from rich.text import Text
 
 from chat_agent.cli.screen import console, plain, say, warn, when
 from chat_agent.cli.session import short_id
-from chat_agent.client import Conversation, Event, Match, Message, ToolCall, Why
+from chat_agent.client import Conversation, Event, Match, Message, Reply, ToolCall, Why
 from chat_agent.common.cjk_markdown import unspaced_emphasis
 from chat_agent.common.text import one_line
 
@@ -97,6 +97,8 @@ class ReplyView:
                 say(str(source), "dim")
             if event.reply.cut:
                 say(CUT, "yellow")
+            if event.reply.fallback_for:
+                say(fallback_text(event.reply), "yellow")
 
     def _parts(self) -> Iterator[Any]:
         if self._reasoning.strip():
@@ -109,6 +111,11 @@ class ReplyView:
         self._text = self._reasoning = ""
         for part in parts:
             console.print(part)
+
+
+def fallback_text(reply: Reply | Message) -> str:
+    """Say who wrote a reply in place of the model that was asked."""
+    return f"{reply.model} answered, because {reply.fallback_for} was down."
 
 
 def call_text(call: ToolCall) -> str:
@@ -127,6 +134,8 @@ def show_messages(messages: Sequence[Message]) -> None:
             say(message.text)
         for line in (*(f"Attached: {file.name}" for file in message.files), *message.sources):
             say(str(line), "dim")
+        if message.fallback_for:
+            say(fallback_text(message), "dim")
         for call in message.tool_calls:
             decided = (
                 f"  [{call.decision}: {call.decided_by or 'local user'}]" if call.decision else ""

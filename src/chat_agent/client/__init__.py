@@ -17,9 +17,11 @@ from chat_agent.client.types import (
     Fact,
     Match,
     Message,
+    Model,
     Reply,
     Source,
     ToolCall,
+    Usage,
     Why,
 )
 
@@ -36,11 +38,13 @@ __all__ = [
     "InvalidInput",
     "Match",
     "Message",
+    "Model",
     "NotFound",
     "Reply",
     "RunFailed",
     "ServerDown",
     "Source",
     "ToolCall",
+    "Usage",
     "Why",
 ]

@@ -16,7 +16,7 @@ from chat_agent.client.messages import Raw
 from chat_agent.client.transfer import archive
 from chat_agent.client.transfer.formats import read_file
 from chat_agent.client.transfer.importing import import_archive
-from chat_agent.client.types import Fact, Match
+from chat_agent.client.types import Fact, Match, Model, Usage, UsageGroup
 from chat_agent.common.users import LOCAL_USER
 from chat_agent.settings import ClientSettings, SettingsError
 
@@ -103,6 +103,18 @@ class AsyncChatClient:
     async def forget(self, topic: str) -> None:
         """Forget the fact with this `topic`, and keep what it came from out of later prompts."""
         await self._connection.call("DELETE", "facts", topic=topic)
+
+    async def models(self) -> list[Model]:
+        """The server's models, the default first."""
+        return [Model(**model) for model in await self._connection.call("GET", "models")]
+
+    async def usage(self, *, by: UsageGroup = "model", days: int = 30) -> list[Usage]:
+        """What was used in the last `days`, today included, summed `by` one of their fields.
+
+        Days are in order, and all else the dearest first. Staff get everyone's usage.
+        """
+        report = await self._connection.call("GET", "usage", by=by, days=days)
+        return [Usage(**{**row, "cost": float(row["cost"])}) for row in report["by"][by]]
 
     async def export(self) -> Raw:
         """Every conversation and fact as an archive, ready for `json.dump`.

@@ -47,6 +47,9 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
         warnings=notes.get("warnings", []),
         files=[Attachment(file.id, file.name, file.size) for file in files_of(raw["content"])],
         sources=[Source(**source) for source in notes.get("sources", [])],
+        model=notes.get("model"),
+        fallback_for=notes.get("fallback_for"),
+        cost=notes.get("cost"),
     )
 
 

@@ -16,9 +16,12 @@ from chat_agent.client.types import (
     Fact,
     Match,
     Message,
+    Model,
     Options,
     Reply,
     ToolCall,
+    Usage,
+    UsageGroup,
     Why,
 )
 
@@ -145,6 +148,12 @@ class ChatClient:
 
     def forget(self, topic: str) -> None:
         run(self._async.forget(topic))
+
+    def models(self) -> list[Model]:
+        return run(self._async.models())
+
+    def usage(self, *, by: UsageGroup = "model", days: int = 30) -> list[Usage]:
+        return run(self._async.usage(by=by, days=days))
 
     def export(self) -> dict[str, Any]:
         return run(self._async.export())

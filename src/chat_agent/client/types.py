@@ -68,6 +68,9 @@ class Message:
     warnings: list[str] = field(default_factory=list)  # what did not reach the model
     files: list[Attachment] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
+    model: str | None = None  # the name of the model that answered
+    fallback_for: str | None = None  # the model that was asked first, if it was down
+    cost: float | None = None  # known if the model has a price
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,9 @@ class Reply:
     question: Any = None
     warnings: list[str] = field(default_factory=list)  # what did not reach the model
     sources: list[Source] = field(default_factory=list)
+    model: str | None = None  # the name of the model that answered
+    fallback_for: str | None = None  # the model that was asked first, if it was down
+    cost: float | None = None  # known if the model has a price
 
     def __str__(self) -> str:
         return self.text
@@ -138,3 +144,33 @@ class Why:
     recall_note: str = ""  # why recall did less than usual, such as going by words alone
     facts: list[Fact] = field(default_factory=list)
     changed_facts: int = 0  # how many more were given, and have been edited or forgotten since
+
+
+@dataclass(frozen=True)
+class Model:
+    """One of the server's models. A user who may only chat is told just the first three fields."""
+
+    name: str
+    uses: list[Literal["chat", "utility", "embedding"]]
+    is_default: bool  # whether it answers a turn that names no model
+    host: str | None = None  # its endpoint's; None for a local model
+    fallback: str | None = None
+    window: int | None = None
+    max_output: int | None = None
+    price: dict[str, float] | None = None  # for a million input, cached and output tokens
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The sum of some model calls."""
+
+    name: str  # the model, user, conversation id, purpose or day that they share
+    calls: int
+    input_tokens: int
+    cached_tokens: int  # these are among the input tokens
+    output_tokens: int
+    cost: float
+    title: str | None = None  # a conversation's, unless it has been deleted
+
+
+UsageGroup = Literal["model", "user", "conversation", "purpose", "day"]

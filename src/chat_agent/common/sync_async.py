@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Generator
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
 
@@ -48,33 +48,41 @@ class StepMiddleware(AgentMiddleware[Any, Any]):
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
         """Run `_steps` under `invoke`."""
-        steps = self._steps(request, partial(_proceed, handler))
-        resume: Callable[[], Step] = partial(next, steps)
-        while True:
-            try:
-                step = resume()
-            except StopIteration as end:
-                return end.value
-            try:
-                resume = partial(steps.send, step.run())
-            except Exception as error:
-                resume = partial(steps.throw, error)
+        return run_steps(self._steps(request, partial(_proceed, handler)))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[..., Any]
     ) -> Any:
         """Run `_steps` under `ainvoke`."""
-        steps = self._steps(request, partial(_proceed, handler))
-        resume: Callable[[], Step] = partial(next, steps)
-        while True:
-            try:
-                step = resume()
-            except StopIteration as end:
-                return end.value
-            try:
-                resume = partial(steps.send, await step.arun())
-            except Exception as error:
-                resume = partial(steps.throw, error)
+        return await arun_steps(self._steps(request, partial(_proceed, handler)))
+
+
+def run_steps(steps: Steps[T]) -> T:
+    """Run each step in its sync form, and return what the generator does."""
+    resume: Callable[[], Step] = partial(next, steps)
+    while True:
+        try:
+            step = resume()
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            resume = partial(steps.send, step.run())
+        except Exception as error:
+            resume = partial(steps.throw, error)
+
+
+async def arun_steps(steps: Steps[T]) -> T:
+    """Run each step in its async form, and return what the generator does."""
+    resume: Callable[[], Step] = partial(next, steps)
+    while True:
+        try:
+            step = resume()
+        except StopIteration as end:
+            return cast(T, end.value)
+        try:
+            resume = partial(steps.send, await step.arun())
+        except Exception as error:
+            resume = partial(steps.throw, error)
 
 
 def _proceed(handler: Callable[..., Any], request: ModelRequest[Any]) -> Step:

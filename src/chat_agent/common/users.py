@@ -13,6 +13,8 @@ OWNER = "owner"
 LOCAL_USER = ""
 # Every caller of a server with no keys has this identity. No key's name can, as it has a colon.
 OPEN_IDENTITY = "chat-agent:open"
+# Everything that we keep in the store is under this namespace.
+ROOT_NAMESPACE = "chat-agent"
 LONGEST_NAME = 200
 TITLE_LENGTH = 40
 

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from chat_agent.context import current_thread
 from chat_agent.messages.notes import read_notes
 from chat_agent.models.errors import Fault
+from chat_agent.models.named import name_of
 
 _SMALLEST_BUDGET = 600
 _REPLIES_TO_WEIGH = 40
@@ -28,10 +29,12 @@ class Limits:
         """Return the most tokens that a prompt may hold, by our own count."""
         limit = self._context_tokens
         if window := (model.profile or {}).get("max_input_tokens"):
-            limit = min(limit, _beside_reply(window))
+            # Some endpoints refuse a prompt that leaves no room for the whole output cap.
+            cap = entry.max_output if (entry := getattr(model, "entry", None)) else None
+            limit = min(limit, window - cap if cap and cap < window else _beside_reply(window))
         budget = int(limit / _undercount(messages))
         threads = (None, current_thread())
-        return min(budget, *(self._learned.get((_name(model), t), budget) for t in threads))
+        return min(budget, *(self._learned.get((name_of(model), t), budget) for t in threads))
 
     def learn(self, model: BaseChatModel, budget: int, fault: Fault) -> None:
         """Remember a smaller budget. Call this only once the model has accepted such a prompt.
@@ -40,9 +43,9 @@ class Limits:
         due to this thread's text, so it holds for this thread. An outage teaches nothing.
         """
         if fault.window:
-            self._learned[_name(model), None] = _beside_reply(fault.window)
+            self._learned[name_of(model), None] = _beside_reply(fault.window)
         if fault.kind != "server" and (thread := current_thread()):
-            self._learned[_name(model), thread] = budget
+            self._learned[name_of(model), thread] = budget
 
 
 def after_overflow(sent: int, window: int | None) -> int | None:
@@ -75,7 +78,3 @@ def _undercount(messages: Sequence[AnyMessage]) -> float:
                 worst = max(worst, message.usage_metadata["input_tokens"] / ours)
     # The ratio is rounded to eighths, because each change of budget moves the recent turns' start.
     return min(3.0, math.ceil(worst * 8 - 0.1) / 8)
-
-
-def _name(model: BaseChatModel) -> str:
-    return str(getattr(model, "model_name", None) or type(model).__name__)

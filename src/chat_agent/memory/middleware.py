@@ -32,6 +32,7 @@ from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.messages.warnings import add_warnings
 from chat_agent.models.errors import ModelError, classify
 from chat_agent.models.guessing import Stage, at_stage
+from chat_agent.models.named import charge_if_foreign
 
 logger = logging.getLogger(__name__)
 
@@ -237,6 +238,7 @@ class MemoryMiddleware(StepMiddleware):
                 lambda: model.invoke(prompt, _UNSEEN),
                 lambda: asyncio.wait_for(model.ainvoke(prompt, _UNSEEN), _SUMMARY_SECONDS),
             )
+            yield from charge_if_foreign(model, reply, "summary")
             if written := summary.written(reply, parts.entries, start, parts.budget):
                 return written
         except Exception as error:

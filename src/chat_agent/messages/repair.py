@@ -23,6 +23,8 @@ from chat_agent.common.text import storable
 from chat_agent.messages.content import Part, parts_of
 from chat_agent.messages.notes import read_notes
 
+# Beside a prompt's reasoning and signatures, this names the model that they came from.
+WRITTEN_BY = "written_by"
 LEGAL_CALL_ID = re.compile(r"[\w.:-]{1,40}", re.ASCII)
 _SENT_BACK = ("reasoning_content", "reasoning_field", "reasoning_details", "call_fields")
 
@@ -132,6 +134,8 @@ def _add_assistant(
         for call, call_id in zip(calls, _unique_ids(calls, used), strict=True)
     ]
     extras = {k: storable(v) for k, v in message.additional_kwargs.items() if k in _SENT_BACK}
+    if extras and (writer := read_notes(message).get("model")):
+        extras[WRITTEN_BY] = writer
     prompt.append(AIMessage(text, tool_calls=legal, additional_kwargs=extras))
     notes = read_notes(message)
     never_ran = notes.get("held") and "approved" not in notes

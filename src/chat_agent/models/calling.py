@@ -14,13 +14,16 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, sleep
 from chat_agent.context import current_thread
 from chat_agent.messages.content import unreadable_attachments
+from chat_agent.messages.notes import with_notes
 from chat_agent.messages.repair import with_text
 from chat_agent.messages.warnings import add_warnings
 from chat_agent.models.clean import EMPTY, BadReply, clean_reply
 from chat_agent.models.draft import Draft, current_draft
 from chat_agent.models.errors import Fault, ModelError, classify
+from chat_agent.models.fallback import is_down
 from chat_agent.models.guessing import stage_of
 from chat_agent.models.learned import Learned
+from chat_agent.models.named import charge_if_foreign, has_fallback, notes_on
 from chat_agent.models.quirks import (
     WITHOUT_ATTACHMENT,
     WITHOUT_TOOL,
@@ -67,8 +70,10 @@ class ReliableCall(StepMiddleware):
                 draft.keep_quirks()
                 reply = draft.reply or response.result[0]
                 assert isinstance(reply, AIMessage)
+                yield from charge_if_foreign(model, reply, "reply")
                 if was_unfinished or reply.response_metadata.get("finish_reason") != UNFINISHED:
                     reply = _cleaned(reply, request.state["messages"], attempt.tools)
+                    reply = with_notes(reply, notes_on(reply, model))
                     self._learned.keep(model, thread, search.worth_keeping)
                     lost = _losses(request, draft.quirks, self._learned.of_model(model))
                     return add_warnings(_with_reply(response, reply), lost)
@@ -88,7 +93,7 @@ class ReliableCall(StepMiddleware):
                 if fault is None:
                     raise
                 was_retried = fault.unexplained and stage_of(request) in ("shorter", "last")
-                wait = None if was_retried else _wait(fault, retries)
+                wait = None if was_retried else _wait(fault, retries, has_fallback(model))
                 if wait is None and search.advance(fault, attempt.tools):
                     logger.warning("Asking again in another way: %s", fault.sentence)
                     continue
@@ -180,10 +185,12 @@ def _with_reply(response: ModelResponse[Any], reply: AIMessage) -> ModelResponse
     return replace(response, result=[reply, *results])
 
 
-def _wait(fault: Fault, retries: int) -> float | None:
+def _wait(fault: Fault, retries: int, can_fall_back: bool) -> float | None:
     """Return the seconds to wait before a retry, or None if there should be none."""
     # A time-out has already cost the user minutes.
     allowed = 2 if fault.kind == "timeout" else _RETRIES
+    if can_fall_back and is_down(fault):
+        allowed = 0 if fault.kind == "timeout" or fault.retry_after else 1
     if fault.action != "retry" or retries >= allowed:
         return None
     wait = max(fault.retry_after or 0, _FIRST_WAIT * 2.0**retries * random.uniform(0.75, 1.25))

@@ -3,7 +3,9 @@
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain
+from typing import Any, cast
+from urllib.parse import urlsplit
 
 from cachetools import LRUCache
 from langchain.agents.middleware import ModelRequest
@@ -12,13 +14,17 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
+from chat_agent.common.models_file import NamedModel
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
-from chat_agent.context import option
-from chat_agent.models.chat import ChatEndpoint
+from chat_agent.context import current_user, option
+from chat_agent.messages.notes import with_notes
+from chat_agent.models import ledger
 from chat_agent.models.embeddings import configured_embeddings
-from chat_agent.models.endpoint import Endpoint, configured
+from chat_agent.models.endpoint import Endpoint, Window, configured, endpoint_of
 from chat_agent.models.errors import ModelError
+from chat_agent.models.fallback import Fallbacks, WithFallbacks
 from chat_agent.models.local.server import local_model, serve
+from chat_agent.models.named import NamedChat, has_fallback
 from chat_agent.settings import Settings
 
 _WINDOW_SECONDS = 120
@@ -39,13 +45,13 @@ class _NotChosen(BaseChatModel):
 class _Slot:
     """One model, with the lock under which it is made and its window is asked for."""
 
-    model: ChatEndpoint | None = None
+    model: NamedChat | None = None
     ask_window_at: float = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Models:
-    """Makes the configured endpoint's models, each when it is first asked for. Methods block.
+    """Makes the settings' models, each when it is first asked for. Methods block.
 
     `given` is a model that replaces all of them. `initial` is the model to give `create_agent`.
     `download` is the progress of the local model's download, whichever `Models` started it.
@@ -56,35 +62,60 @@ class Models:
         self.download = local_model(settings.local_model).download
         self._settings = settings
         self._given = given
-        self._endpoint = configured(settings)
-        self._default_name = settings.model if self._endpoint else None
+        self._entries = settings.named_models
+        self.fallbacks = Fallbacks({} if given else self._entries)
+        self._default_name = settings.model_choices()[0] if self._entries else None
         self._default_name_lock = threading.Lock()
-        self._slots: LRUCache[str, _Slot] = LRUCache(32)
+        self._slots: LRUCache[str, _Slot] = LRUCache(32 + len(self._entries))
         self._slots_lock = threading.Lock()
 
     def chat(self, name: str | None = None) -> BaseChatModel:
         """Return the model of this name, or the default one, with its window in its `profile`."""
         if self._given:
             return self._given
-        endpoint = self._endpoint or serve(self._settings.local_model, self.download)
-        name = name or self._default(endpoint)
+        name = name or self._default()
         with self._slots_lock:
             slot = self._slots.setdefault(name, _Slot())
         # Asking for a window can take seconds, which must not delay the users of other models.
         with slot.lock:
             if slot.model is None:
-                slot.model = ChatEndpoint.at(endpoint, name, timeout=self._settings.timeout)
+                entry, timeout = self._entry(name), self._settings.timeout
+                slot.model = NamedChat.of(entry, self._endpoint(name), timeout=timeout)
             if time.monotonic() >= slot.ask_window_at:
-                window = endpoint.window(name)
+                entry, endpoint = slot.model.entry, slot.model.endpoint
+                window = Window(entry.window) if entry.window else endpoint.window(entry.id)
                 # LangChain's own profile goes by the model's name, which a proxy may reuse.
                 slot.model.profile = {"max_input_tokens": window.tokens} if window.tokens else {}
                 slot.ask_window_at = time.monotonic() + _WINDOW_SECONDS * window.settled
             return slot.model
 
-    def utility(self) -> BaseChatModel | None:
-        """Return the model for summaries and titles, if the settings name one."""
-        name = self._settings.utility_model
-        return self.chat(name) if name and not self._given else None
+    def utility(self, *, or_chat: bool = False) -> BaseChatModel | None:
+        """Return the model for summaries and titles, if the settings name one or with `or_chat`."""
+        name = None if self._given else self._settings.utility_model
+        if not name and not or_chat:
+            return None
+        model = self.chat(name)
+        if not isinstance(model, NamedChat) or not has_fallback(model):
+            return model
+        shared = {"name": model.name, "profile": model.profile, "entry": model.entry}
+        return WithFallbacks(**shared, fallbacks=self.fallbacks, get_model=self.chat)
+
+    def listing(self) -> list[dict[str, Any]]:
+        """Describe each model, the default first. Raises ModelError if there is no default."""
+        settings = self._settings
+        default, *others = settings.model_choices()
+        if not self._entries:
+            # Naming the local model exactly would start it.
+            default = self._default() if configured(settings) else "local"
+        uses = {"chat": [default, *others], "utility": [settings.utility_model or default]}
+        embedder = configured_embeddings(settings)
+        uses["embedding"] = [getattr(embedder, "name", None) or embedder.model] if embedder else []  # type: ignore[attr-defined]
+        names = dict.fromkeys([*chain(*uses.values()), *self._entries])
+        return [
+            self._described(name, embedder if name in uses["embedding"] else None)
+            | {"uses": [use for use in uses if name in uses[use]], "is_default": name == default}
+            for name in names
+        ]
 
     def embeddings(self) -> Embeddings | None:
         """Return the embedding model, if the settings name one. This does not wait for it."""
@@ -93,14 +124,38 @@ class Models:
             load_soon()
         return embeddings
 
-    def _default(self, endpoint: Endpoint) -> str:
+    def _entry(self, name: str) -> NamedModel:
+        return self._entries.get(name) or NamedModel(name=name)
+
+    def _endpoint(self, name: str) -> Endpoint:
+        endpoint = endpoint_of(self._entries.get(name), self._settings)
+        return endpoint or serve(self._settings.local_model, self.download)
+
+    def _default(self) -> str:
         with self._default_name_lock:
-            self._default_name = self._default_name or endpoint.default_model()
+            if not self._default_name:
+                named = self._settings.model if configured(self._settings) else None
+                self._default_name = named or self._endpoint("").default_model()
             return self._default_name
+
+    def _described(self, name: str, embedder: Embeddings | None) -> dict[str, Any]:
+        entry, endpoint = self._entry(name), endpoint_of(self._entries.get(name), self._settings)
+        url = getattr(embedder, "base_url", None) if embedder else endpoint and endpoint.url
+        price = entry.price and {
+            "input": entry.price.input,
+            "cached": entry.price.input if entry.price.cached is None else entry.price.cached,
+            "output": entry.price.output,
+        }
+        sizes = {"window": entry.window, "max_output": entry.max_output, "price": price}
+        host = urlsplit(url).netloc if url else None
+        return {"name": name, "host": host, "fallback": entry.fallback, **sizes}
 
 
 class ModelChoice(StepMiddleware):
-    """Applies the run's `model`, `temperature` and `system_prompt` options to the request."""
+    """Applies the run's options to the request, keeps to the user's budget, and falls back.
+
+    It is outside the memory middleware, so that a fallback gets a prompt for its own window.
+    """
 
     def __init__(self, models: Models, settings: Settings) -> None:
         self._models = models
@@ -110,15 +165,36 @@ class ModelChoice(StepMiddleware):
         name = option(request.runtime, "model")
         if refusal := self._settings.model_refusal(name):
             raise ModelError(refusal)
-        model = yield blocking(self._models.chat, name)
+        if self._settings.daily_budget and request.runtime.store:
+            yield blocking(_check_budget, request.runtime, self._settings.daily_budget)
         arguments = dict(request.model_settings)
-        if name and isinstance(model, BaseChatOpenAI) and model.model_name != name:
-            arguments["model"] = name
         if (temperature := option(request.runtime, "temperature")) is not None:
             arguments["temperature"] = temperature
         system = _extended(request.system_message, option(request.runtime, "system_prompt"))
-        request = request.override(model=model, model_settings=arguments, system_message=system)
-        return (yield proceed(request))
+
+        def attempt(each: str | None) -> Steps[Any]:
+            model = yield blocking(self._models.chat, each)
+            # A developer's own OpenAI model can be asked for another of its endpoint's.
+            is_given = isinstance(model, BaseChatOpenAI) and not isinstance(model, NamedChat)
+            named = {"model": name} if name and is_given else {}
+            changes = {"model_settings": arguments | named, "system_message": system}
+            return (yield proceed(request.override(model=model, **cast(Any, changes))))
+
+        asked = name or (self._settings.model_choices()[0] if self._settings.named_models else None)
+        response, answered = yield from self._models.fallbacks.ask(asked, attempt)
+        if answered != asked:
+            result = getattr(response, "model_response", response).result
+            result[:] = [
+                with_notes(m, {"fallback_for": str(asked)}) if m.type == "ai" else m for m in result
+            ]
+        return response
+
+
+def _check_budget(runtime: Any, budget: float) -> None:
+    """The server refuses a new turn too, but only here is every call and every `auth` covered."""
+    [spent] = runtime.store.batch([ledger.spent_today(current_user(runtime))])
+    if refusal := ledger.budget_refusal(spent, budget):
+        raise ModelError(refusal)
 
 
 def _extended(system: SystemMessage | None, addition: str | None) -> SystemMessage | None:

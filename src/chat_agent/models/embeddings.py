@@ -3,13 +3,15 @@
 import os
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import httpx2
 from langchain_core.embeddings import Embeddings
 
-from chat_agent.models.endpoint import Endpoint, configured
+from chat_agent.models.endpoint import Endpoint, configured, endpoint_of
 from chat_agent.models.errors import BodyError, ModelError, classify
+from chat_agent.models.metering import Tokens, current_payer
 from chat_agent.settings import Settings
 
 LOCAL, NONE = "local", "none"
@@ -38,12 +40,15 @@ class EndpointEmbeddings(Embeddings):
 
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         self.model = model
+        self.name = endpoint.entry.name if endpoint.entry else model
         self.base_url = endpoint.url
         self._endpoint = endpoint
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         """Return a vector for each text."""
+        entry = self._endpoint.entry
         request = {"model": self.model, "input": texts, "encoding_format": "float"}
+        request |= cast(Any, entry.body if entry else {})
         try:
             response = self._http.post(f"{self.base_url}/embeddings", json=request)
             if response.is_error:
@@ -53,9 +58,14 @@ class EndpointEmbeddings(Embeddings):
             if "error" in body:
                 raise BodyError(body["error"], response)
             rows = sorted(body["data"], key=lambda row: row.get("index", 0))
-            return [row["embedding"] for row in rows]
+            vectors = [row["embedding"] for row in rows]
         except (httpx2.HTTPError, BodyError, ValueError, LookupError, TypeError) as error:
-            raise self._explained(error) from None
+            raise self._endpoint.reworded(self._explained(error)) from None
+        if payer := current_payer():
+            counted = (body.get("usage") or {}).get("prompt_tokens")
+            tokens = Tokens(counted, 0, 0) if counted else Tokens.estimated("".join(texts))
+            payer.charge(self.name, "embedding", tokens, entry.price if entry else None)
+        return vectors
 
     def embed_query(self, text: str) -> list[float]:
         """Return a question's vector."""
@@ -78,7 +88,9 @@ class EndpointEmbeddings(Embeddings):
         key = self._endpoint.key
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         options = self._endpoint.http_options
-        return httpx2.Client(headers=headers, timeout=_TIMEOUT_SECONDS, **options)
+        return httpx2.Client(
+            headers=headers | self._endpoint.headers, timeout=_TIMEOUT_SECONDS, **options
+        )
 
 
 def configured_embeddings(settings: Settings) -> Embeddings | None:
@@ -86,6 +98,8 @@ def configured_embeddings(settings: Settings) -> Embeddings | None:
     name = settings.embedding_model or answer_to_offer(settings) or NONE
     if name.lower() == NONE:
         return None
+    if (entry := settings.named_models.get(name)) and (own := endpoint_of(entry, settings)):
+        return EndpointEmbeddings(replace(own, url=own.url.removesuffix("/embeddings")), entry.id)
     prefix, _, local_name = name.partition(":")
     if prefix.lower() != LOCAL and (endpoint := _endpoint(settings)):
         return EndpointEmbeddings(endpoint, name)

@@ -1,13 +1,14 @@
 """Which endpoint the settings name, and what it says about its models."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
+from chat_agent.common.models_file import NamedModel
 from chat_agent.models.errors import BodyError, ModelError, classify
 from chat_agent.settings import Settings, is_loopback
 
@@ -35,6 +36,25 @@ class Endpoint:
     key: str | None = field(default=None, repr=False)
     key_setting: str = "OPENAI_API_KEY"
     quirks: frozenset[str] = frozenset()
+    entry: NamedModel | None = field(default=None, repr=False, hash=False)  # from the models file
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """The headers that the models file adds to each request."""
+        return self.entry.headers if self.entry else {}
+
+    def reworded(self, error: ModelError) -> ModelError:
+        """The error with the models file's settings in place of the variables, and no secret."""
+        if self.entry is None:
+            return error
+        sentence, table = str(error), f"[{self.entry.name}] in the models file"
+        for secret in self.entry.secrets:
+            sentence = sentence.replace(secret, "…")
+        if self.entry.url:
+            sentence = re.sub(r"(OPENAI|CHAT_AGENT_EMBEDDING)_BASE_URL", "its url", sentence)
+        sentence = re.sub(r"CHAT_AGENT_(EMBEDDING_)?MODEL\b", table, sentence)
+        sentence = f"{self.entry.name}: {sentence}"
+        return ModelError(sentence, replace(error.fault, sentence=sentence))
 
     @property
     def host(self) -> str:
@@ -115,11 +135,24 @@ class Endpoint:
     @cached_property
     def _http(self) -> httpx2.Client:
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        return httpx2.Client(headers=headers, timeout=15, **self.http_options)
+        return httpx2.Client(headers=headers | self.headers, timeout=15, **self.http_options)
 
 
 def configured(settings: Settings) -> Endpoint | None:
-    """Return the endpoint that the settings name. None means the local model."""
+    """Return the default chat model's endpoint. None means the local model."""
+    return endpoint_of(settings.named_models.get(settings.model_choices()[0]), settings)
+
+
+def endpoint_of(entry: NamedModel | None, settings: Settings) -> Endpoint | None:
+    """Return where a model is. One with a `url` gets its own key or none, never the settings'."""
+    if entry and entry.url:
+        key = entry.key.get_secret_value() if entry.key else None
+        return Endpoint(entry.url, key, entry.key_variable or "its key_variable", entry=entry)
+    endpoint = _in_variables(settings)
+    return endpoint and replace(endpoint, entry=entry)
+
+
+def _in_variables(settings: Settings) -> Endpoint | None:
     url = settings.openai_base_url or settings.openai_api_base
     if settings.openai_api_key:
         return Endpoint(url or _OPENAI, settings.openai_api_key.get_secret_value())

@@ -43,4 +43,4 @@ class Learned:
 
 
 def _name(model: BaseChatModel) -> str:
-    return str(getattr(model, "model_name", None) or id(model))
+    return str(model.name or getattr(model, "model_name", None) or id(model))

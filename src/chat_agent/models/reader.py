@@ -146,7 +146,7 @@ class ReplyReader:
             invalid_tool_calls=storable(invalid),
         )
         if self._usage:
-            message.usage_metadata = _create_usage_metadata(self._usage)
+            message.usage_metadata = _create_usage_metadata(_with_cached(self._usage))
         return message
 
     def _add_detail(self, detail: dict[str, Any]) -> None:
@@ -176,6 +176,17 @@ class ReplyReader:
         call.name = name if name.startswith(call.name) else call.name + name
         call.arguments += arguments
         call.fields.update({k: v for k, v in part.items() if v and k not in _STANDARD})
+
+
+def _with_cached(usage: dict[str, Any]) -> dict[str, Any]:
+    """Put the cached tokens where OpenAI does. DeepSeek and Moonshot have fields of their own."""
+    cached = usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+    details = usage.get("prompt_tokens_details") or {}
+    return (
+        {**usage, "prompt_tokens_details": {**details, "cached_tokens": cached}}
+        if cached
+        else usage
+    )
 
 
 def _starts_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:

@@ -80,13 +80,14 @@ async def _share_again(caller: Caller, thread_id: str) -> None:
     """An undo or an import changes a thread without a run, and recall must follow the change."""
     thread = await threads.record(caller, thread_id)
     raws: list[Any] = (await threads.view(caller, thread)).messages
-    memory = await caller.as_user(str(thread["metadata"].get(OWNER) or caller.user)).memory()
+    owner = caller.as_user(str(thread["metadata"].get(OWNER) or caller.user))
+    memory = await owner.memory()
 
     def update() -> None:
         transcript = Transcript()
         if any(notes_of(raw).get("memory") == "user" for raw in raws):
             transcript.sync(messages_from_dict([{"type": r["type"], "data": r} for r in raws]))  # type: ignore[arg-type]
         share(memory, thread["thread_id"], transcript.entries)
-        embed_soon(caller.services, memory)
+        embed_soon(owner, memory)
 
     await asyncio.to_thread(update)

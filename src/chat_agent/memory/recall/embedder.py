@@ -17,6 +17,7 @@ from chat_agent.memory.recall.background import Background
 from chat_agent.memory.recall.stored.collection import Collection
 from chat_agent.memory.recall.vectors import digest, packed, unit, unpacked
 from chat_agent.models.errors import ModelError, classify
+from chat_agent.models.metering import for_current_payer
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +60,8 @@ class Embedder:
                 if not self._free_places.acquire(blocking=False):
                     raise ModelError(_SLOW)
                 future = self._questions[key] = Future()
-                threading.Thread(target=self._ask, args=(text, future), daemon=True).start()
+                ask = for_current_payer(partial(self._ask, text, future))
+                threading.Thread(target=ask, daemon=True).start()
         if not wait([future], _SHORT_WAIT_SECONDS if self._in_trouble else QUESTION_SECONDS).done:
             self._in_trouble = True
             raise ModelError(_SLOW)
@@ -67,7 +69,7 @@ class Embedder:
 
     def fill(self, collection: Collection) -> None:
         """Have the collection's passages embedded in the background."""
-        self._background.add(collection, partial(self._fill_some, collection))
+        self._background.add(collection, for_current_payer(partial(self._fill_some, collection)))
 
     def vectors(
         self, collection: Collection, source: str, length: int | None, texts: Sequence[str]

@@ -6,7 +6,7 @@ from typing import Any
 from langgraph_sdk import Auth
 
 from chat_agent.common.users import LOCAL_USER, OPEN_IDENTITY, OWNER, hash_key
-from chat_agent.server.access.rate import RunRate
+from chat_agent.server.access.rate import RunLimits
 from chat_agent.server.access.runs import check_run, note_claimed_user, prepare_run
 from chat_agent.server.errors import Refused
 from chat_agent.server.hosts.host import OurAuth
@@ -19,7 +19,7 @@ _Filter = dict[str, Any] | None
 def create_auth(services: Services) -> Auth:
     """The rules as a LangGraph `Auth`. With no keys, everyone may reach everything."""
     settings, host, logins = services.settings, services.host, services.logins
-    auth, rate = OurAuth(), RunRate()
+    auth, limits = OurAuth(), RunLimits(settings)
 
     @auth.authenticate
     async def authenticate(headers: dict[Any, Any]) -> Any:
@@ -59,12 +59,11 @@ def create_auth(services: Services) -> Auth:
         run = value.get("kwargs") or value
         await prepare_run(run, settings)
         _refuse_webhook(ctx, run)
-        limit = settings.runs_per_minute
         if (user := _user(ctx)) is None:
             note_claimed_user(run, value["metadata"])
-        elif wait := rate.admit(user, limit):
-            detail = f"The limit is {limit} runs a minute; try again in {wait} seconds."
-            raise Auth.exceptions.HTTPException(429, detail, {"Retry-After": str(wait)})
+        else:
+            is_resume = (run.get("command") or {}).get("resume") is not None
+            await limits.admit(await host.store(), user, is_resume=is_resume)
         return _owned(ctx, value)
 
     @auth.on.crons

@@ -10,7 +10,7 @@ import orjson
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from chat_agent.memory.user.store import ROOT_NAMESPACE
+from chat_agent.common.users import ROOT_NAMESPACE
 from chat_agent.server.buffering import buffered, read_body, replaying
 from chat_agent.server.errors import Refused
 from chat_agent.server.services import Services

@@ -24,6 +24,7 @@ class EventReader:
         self._calls: list[Raw] = []
         self._warnings: list[str] = []
         self._usage: Counter[str] = Counter()
+        self._cost: float | None = None
         # These two serve graphs that are followed by their `values`: the latest messages of each
         # namespace ("" is the graph itself), and what the client has been told of so far.
         self._latest: dict[str, dict[str, Raw] | None] = {}
@@ -65,6 +66,9 @@ class EventReader:
             "tool_calls": self._calls,
             "usage": dict(self._usage),
             "sources": last.sources,
+            "model": last.model,
+            "fallback_for": last.fallback_for,
+            "cost": self._cost,
         }
 
     def _changes_in(self, namespace: str, messages: list[Raw]) -> list[Raw]:
@@ -124,6 +128,10 @@ class EventReader:
         self._shown = {"text": [], "reasoning": []}
         usage = raw.get("usage_metadata") or {}
         self._usage.update({name: usage[name] for name in _USAGE if name in usage})
+        if cached := (usage.get("input_token_details") or {}).get("cache_read"):
+            self._usage["cached_tokens"] += cached
+        if message.cost is not None:
+            self._cost = (self._cost or 0) + message.cost
         self._warnings += message.warnings
         for warning in message.warnings:
             yield "warning", {"text": warning, "message": message.id}

@@ -8,9 +8,10 @@ from cachetools import LRUCache
 
 from chat_agent.client.messages import messages_of
 from chat_agent.common.text import one_line
-from chat_agent.common.users import TITLE_LENGTH
+from chat_agent.common.users import OWNER, TITLE_LENGTH
 from chat_agent.models.choice import Models
 from chat_agent.models.endpoint import configured
+from chat_agent.models.metering import Payer, paid_by
 from chat_agent.models.think import split_thinking
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
@@ -76,7 +77,9 @@ async def _give_title(caller: Caller, thread_id: str) -> bool:
     # A program that makes its own threads does not pay for a model call that it did not ask for,
     # and the local model, which answers one request at a time, would hold up the next reply.
     asks_model = metadata.get("wants_title") and configured(caller.services.settings)
-    written = await _written(caller.services.models, question, answer) if asks_model else ""
+    payer = str(metadata.get(OWNER, caller.user))
+    with paid_by(Payer(await caller.services.host.store(), payer, thread_id, "title")):
+        written = await _written(caller.services.models, question, answer) if asks_model else ""
     title = one_line(written or question or answer, TITLE_LENGTH)
     done = {"wants_title": False} if metadata.get("wants_title") else {}
     await threads.update(caller, thread_id, title=title, **done)
@@ -84,7 +87,8 @@ async def _give_title(caller: Caller, thread_id: str) -> bool:
 
 
 async def _written(models: Models, question: str, answer: str) -> str:
-    model = await asyncio.to_thread(lambda: models.utility() or models.chat())
+    model = await asyncio.to_thread(models.utility, or_chat=True)
+    assert model is not None
     request = _REQUEST.format(question=one_line(question, 400), answer=one_line(answer, 200))
     reply = await asyncio.wait_for(model.ainvoke(request), _SECONDS)
     first_line = split_thinking(reply.text)[1].strip().partition("\n")[0]

@@ -68,7 +68,7 @@ async def complete(
         response.headers.update(headers)
         return response
     # Waiting for a first sign of life lets an early failure have its HTTP status.
-    first = await anext(deltas, {})
+    first: Raw = await anext(deltas, {})
     with_usage = bool(request.stream_options and request.stream_options.include_usage)
     lines = _lines(answer, first, deltas, with_usage=with_usage)
     return StreamingResponse(lines, 200, STREAM_HEADERS | headers, "text/event-stream")
@@ -132,7 +132,7 @@ def _decoded(header: str | None) -> str | None:
 
 
 def _choices(who: Caller) -> list[str]:
-    return list(who.services.settings.allowed_models)
+    return [name for name in who.services.settings.model_choices() if name]
 
 
 def _names(who: Caller) -> list[str]:

@@ -70,6 +70,7 @@ async def me(who: Who) -> Any:
         "is_staff": who.is_staff,
         "only_chats": who.only_chats,
         "memory": settings.memory,
+        "models": settings.model_choices(),
         "max_request_mb": settings.max_request_mb,
         "download": download if download.total else None,
         # Only a client of version 0.1, which uses the standard routes itself, reads these two.
@@ -111,7 +112,7 @@ async def _erase_crons_and_items(who: Caller) -> None:
 @router.get("/recall")
 async def recall(who: Who) -> Any:
     """How many of the user's passages still wait for a vector. Asking has them embedded."""
-    return {"waiting": await asyncio.to_thread(embed_soon, who.services, await who.memory())}
+    return {"waiting": await asyncio.to_thread(embed_soon, who, await who.memory())}
 
 
 @router.get("/facts")
@@ -175,7 +176,7 @@ async def _change(who: Caller, action: Callable[[Facts], Any]) -> Any:
     def change() -> Any:
         with Facts.changing(memory) as facts:
             result = action(facts)
-        embed_facts_soon(who.services, memory, facts)
+        embed_facts_soon(who, memory, facts)
         return result
 
     try:

@@ -1,0 +1,97 @@
+"""Going on to a model's fallback when, and only when, the model is down."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatResult
+from pydantic import Field
+
+from chat_agent.common.models_file import NamedModel
+from chat_agent.common.sync_async import Step, Steps, arun_steps, blocking, run_steps
+from chat_agent.models.errors import Fault, ModelError
+
+logger = logging.getLogger(__name__)
+
+_Result = TypeVar("_Result")
+_SILENT_SECONDS = 60
+
+
+def is_down(fault: Fault) -> bool:
+    """Whether the endpoint is out of service, as opposed to refusing this key or this request."""
+    return fault.kind in ("unreachable", "timeout", "server")
+
+
+class Fallbacks:
+    """Knows each model's fallbacks, and which models have lately not answered in time."""
+
+    def __init__(self, entries: Mapping[str, NamedModel]) -> None:
+        self._entries = entries
+        self._silent_until: dict[str | None, float] = {}
+
+    def ask(
+        self, name: str | None, attempt: Callable[[str | None], Steps[_Result]]
+    ) -> Steps[tuple[_Result, str | None]]:
+        """Make the attempt with each model in turn, and return its result and who gave it."""
+        # Other outages show at once, but a time-out would cost every turn minutes to find again.
+        names = sorted(self._chain(name), key=self._is_silent)
+        first_error = None
+        for each in names:
+            try:
+                return (yield from attempt(each)), each
+            except ModelError as error:
+                if error.fault.kind == "timeout":
+                    self._silent_until[each] = time.monotonic() + _SILENT_SECONDS
+                if is_down(error.fault) and each != names[-1]:
+                    logger.warning("%s is down, so its fallback is asked. %s", each, error)
+                    first_error = first_error or error
+                elif first_error:
+                    both = f"{names[0]} is down, and {each} failed too. {error}"
+                    raise ModelError(both, error.fault) from None
+                else:
+                    raise
+        raise AssertionError("A chain holds at least its first model.")
+
+    def _chain(self, name: str | None) -> list[str | None]:
+        chain = [name]
+        while (entry := self._entries.get(chain[-1] or "")) and entry.fallback not in (
+            None,
+            *chain,
+        ):
+            chain.append(entry.fallback)
+        return chain
+
+    def _is_silent(self, name: str | None) -> bool:
+        return time.monotonic() < self._silent_until.get(name, 0)
+
+
+class WithFallbacks(BaseChatModel):
+    """A model for summaries and titles, which are single calls with no middleware around them."""
+
+    entry: NamedModel = Field(exclude=True, repr=False)
+    fallbacks: Fallbacks = Field(exclude=True, repr=False)
+    get_model: Callable[[str | None], BaseChatModel] = Field(exclude=True, repr=False)
+
+    @property
+    def _llm_type(self) -> str:
+        return "with-fallbacks"
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        return run_steps(self._steps(messages))
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], *args: Any, **kwargs: Any
+    ) -> ChatResult:
+        return await arun_steps(self._steps(messages))
+
+    def _steps(self, messages: list[BaseMessage]) -> Steps[ChatResult]:
+        def attempt(name: str | None) -> Steps[ChatResult]:
+            model = yield blocking(self.get_model, name)
+            step = Step(lambda: model._generate(messages), lambda: model._agenerate(messages))
+            result: ChatResult = yield step
+            return result
+
+        return (yield from self.fallbacks.ask(self.entry.name, attempt))[0]

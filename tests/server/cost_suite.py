@@ -1,0 +1,152 @@
+"""Usage, limits and several models, on any server. A module gives it `priced`, and imports it.
+
+`priced` is a list of processes that share their storage, and run with `cost_settings`.
+"""
+
+import itertools
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import openai
+import pytest
+from langgraph_sdk.errors import APIStatusError
+
+from chat_agent.client import ChatError
+from tests.server.access import key_of, keys
+from tests.support.embeddings import EmbeddingEndpoint
+from tests.support.provider import KEY, say
+from tests.support.servers import eventually, free_port, run_command
+
+RUNS = 6
+USERS = ["boss", "ann", "bo", "spender", "hasty", "stopper", "chooser"]
+
+
+@pytest.fixture(scope="module")
+def cost_settings(provider, tmp_path_factory):
+    """The scripted model's replies have five tokens, so one from `dear` costs exactly 1."""
+    at = f'url = "{provider.url}"\nkey_variable = "TEST_KEY"'
+    file = tmp_path_factory.mktemp("models") / "models.toml"
+    with EmbeddingEndpoint() as embeddings:
+        file.write_text(
+            f"[cheap]\n{at}\nprice = {{ input = 0, output = 2000 }}\n"
+            f"[dear]\n{at}\nprice = {{ input = 0, output = 200_000 }}\n"
+            f'[broken]\nurl = "http://127.0.0.1:{free_port()}/v1"\nfallback = "cheap"\n'
+            "price = { input = 0 }\n"
+            f'[vectors]\nurl = "{embeddings.url}"\nkey_variable = "VECTORS_KEY"\n'
+            'model = "test-embeddings"\nprice = { input = 1 }\n'
+        )
+        yield {
+            "TEST_KEY": KEY,
+            "VECTORS_KEY": embeddings.env["CHAT_AGENT_EMBEDDING_API_KEY"],
+            "CHAT_AGENT_MODELS_FILE": file,
+            "CHAT_AGENT_EMBEDDING_MODEL": "vectors",
+            "CHAT_AGENT_API_KEYS": keys(USERS),
+            "CHAT_AGENT_STAFF": "boss",
+            "CHAT_AGENT_DAILY_BUDGET": 2,
+            "CHAT_AGENT_RUNS_PER_MINUTE": RUNS,
+        }
+
+
+@pytest.fixture
+def as_user(priced, model):
+    servers = itertools.cycle(priced)
+    return lambda user, **options: next(servers).client(api_key=key_of(user), **options)
+
+
+def costs(client, by):
+    return {row.name: row.cost for row in client.usage(by=by)}
+
+
+def test_replies_titles_and_embeddings_are_charged_to_their_user(as_user, priced):
+    conversation = as_user("ann", memory="user").conversation()
+    reply = conversation.send("My dog is Rex", model="dear")
+    assert (reply.model, reply.cost, conversation.history()[-1].cost) == ("dear", 1, 1)
+    as_user("ann", memory="user").conversation("other").send("What is my dog called?")
+    as_user("bo").conversation("own").send("hi")
+    eventually(lambda: {"title", "embedding"} <= costs(as_user("ann"), "purpose").keys())
+
+    by_model = costs(as_user("ann"), "model")
+    assert (by_model["dear"], by_model["cheap"]) == (1, 0.02)
+    assert 0 < by_model["vectors"] < 0.001
+    dearest = as_user("ann").usage(by="conversation")[0]
+    assert (dearest.name, dearest.cost) == (conversation.id, pytest.approx(1.01, abs=0.001))
+    assert costs(as_user("ann"), "user").keys() == {"ann"}
+    assert costs(as_user("boss"), "user").keys() >= {"ann", "bo"}
+    assert "own" in [row.title for row in as_user("boss").usage(by="conversation")]
+
+    env = {**priced[-1].env, "CHAT_AGENT_API_KEY": key_of("boss")}
+    done = run_command("usage", "--by", "user", env=env, cwd=priced[-1].folder)
+    assert done.stdout.splitlines()[1].split()[::5] == ["ann", f"{sum(by_model.values()):.4f}"]
+
+
+def test_a_stopped_reply_is_charged(as_user, model):
+    release = threading.Event()
+    model.script(say("word " * 100, release))
+    with closing(as_user("stopper").conversation("a").stream("hi")) as events:
+        next(events)
+    used = eventually(lambda: [u for u in as_user("stopper").usage() if u.name == "cheap"])
+    release.set()
+    assert used[0].output_tokens == 125
+
+
+def test_every_client_lists_the_models_and_says_who_answered(as_user, priced):
+    listed = as_user("chooser").models()
+    assert [(model.name, model.uses) for model in listed] == [
+        ("cheap", ["chat", "utility"]),
+        ("dear", ["chat"]),
+        ("broken", ["chat"]),
+        ("vectors", ["embedding"]),
+    ]
+    reply = as_user("chooser").conversation("a").send("hi", model="broken")
+    assert (reply.text, reply.model, reply.fallback_for) == ("You said: hi", "cheap", "broken")
+
+    v1 = priced[-1].openai(key_of("chooser"))
+    assert {"cheap", "dear", "broken"} < {model.id for model in v1.models.list()}
+    said = [{"role": "user", "content": "hi"}]
+    assert v1.chat.completions.create(model="broken", messages=said).model == "cheap"
+
+    place = {"env": {**priced[0].env, "CHAT_AGENT_API_KEY": key_of("chooser")}, "cwd": "."}
+    chat = run_command("-c", "b", input="/model broken\nhi\n", **place).stdout
+    assert "  dear\n* broken\n" in chat
+    assert "cheap answered, because broken was down." in chat
+    assert json.loads(run_command("models", "--json", **place).stdout)[2]["fallback"] == "cheap"
+
+
+def test_limits_hold_for_every_client_process_and_restart(as_user, priced, model):
+    """Last, since it restarts a process."""
+    for _ in range(2):
+        as_user("spender").conversation("a").send("hi", model="dear")
+    as_user("spender").conversation("a").undo()
+    as_user("spender").erase()
+
+    def status_of_a_run(user, server):
+        sdk = server.sdk(key_of(user))
+        try:
+            sdk.runs.create(sdk.threads.create()["thread_id"], "agent", input={"messages": ["hi"]})
+        except APIStatusError as error:
+            return error.status_code
+        return 200
+
+    with ThreadPoolExecutor(2 * RUNS) as pool:
+        servers = itertools.islice(itertools.cycle(priced), 2 * RUNS)
+        at_once = list(pool.map(status_of_a_run, itertools.repeat("hasty"), servers))
+    # Two processes that race for the last run may both refuse it, so it is asked for again.
+    in_turn = [status_of_a_run("hasty", server) for server in priced * 2]
+    assert [*at_once, *in_turn].count(200) == RUNS
+    eventually(lambda: sum(u.calls for u in as_user("hasty").usage() if u.name == "cheap") == RUNS)
+
+    priced[0].restart()
+    for server in priced:
+        with pytest.raises(ChatError, match="runs a minute"):
+            server.client(api_key=key_of("hasty")).conversation("a").send("hi")
+        with pytest.raises(ChatError, match="daily budget"):
+            server.client(api_key=key_of("spender")).conversation("a").send("hi")
+        assert status_of_a_run("spender", server) == 429
+        with pytest.raises(openai.RateLimitError, match="daily budget"):
+            server.openai(key_of("spender"), max_retries=0).chat.completions.create(
+                model="cheap", messages=[{"role": "user", "content": "hi"}]
+            )
+    assert status_of_a_run("bo", priced[0]) == 200
+    assert costs(as_user("spender"), "model")["dear"] == 2
