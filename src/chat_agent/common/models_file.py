@@ -1,4 +1,4 @@
-"""Reading the models file: a TOML table for each model. docs/providers.md describes it."""
+"""Reading the models file: a TOML table for each model. docs/models.md describes it."""
 
 import difflib
 import re
