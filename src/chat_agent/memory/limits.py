@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from chat_agent.context import current_thread
 from chat_agent.messages.notes import read_notes
 from chat_agent.models.errors import Fault
-from chat_agent.models.named import name_of
+from chat_agent.models.metering import name_of
 
 _SMALLEST_BUDGET = 600
 _REPLIES_TO_WEIGH = 40

@@ -32,7 +32,7 @@ from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.messages.warnings import add_warnings
 from chat_agent.models.errors import ModelError, classify
 from chat_agent.models.guessing import Stage, at_stage
-from chat_agent.models.named import charge_if_foreign
+from chat_agent.models.metering import charge_if_foreign
 
 logger = logging.getLogger(__name__)
 

@@ -23,7 +23,8 @@ from chat_agent.models.errors import Fault, ModelError, classify
 from chat_agent.models.fallback import is_down
 from chat_agent.models.guessing import stage_of
 from chat_agent.models.learned import Learned
-from chat_agent.models.named import charge_if_foreign, has_fallback, notes_on
+from chat_agent.models.metering import charge_if_foreign
+from chat_agent.models.named import has_fallback, notes_on
 from chat_agent.models.quirks import (
     WITHOUT_ATTACHMENT,
     WITHOUT_TOOL,

@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
 from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 
 from chat_agent.common.models_file import Price
+from chat_agent.common.sync_async import Steps, blocking
 from chat_agent.context import current_thread, current_user
 from chat_agent.messages.notes import now
 from chat_agent.models import ledger
@@ -99,3 +103,16 @@ def for_current_payer(job: Callable[[], _T]) -> Callable[[], _T]:
             return job()
 
     return paid
+
+
+def name_of(model: BaseChatModel) -> str:
+    """The name under which a model is shown, charged, and told from the others."""
+    own = getattr(model, "model_name", None) or getattr(model, "model", None)
+    return model.name or (own if isinstance(own, str) else type(model).__name__)
+
+
+def charge_if_foreign(model: BaseChatModel, reply: BaseMessage, purpose: Purpose) -> Steps[None]:
+    """Count a call to a developer's own chat model. Ours charge their calls themselves."""
+    usage = None if hasattr(model, "entry") else getattr(reply, "usage_metadata", None)
+    if usage and (payer := current_payer()):
+        yield blocking(partial(payer.charge, name_of(model), purpose, Tokens.reported(usage), None))

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from functools import partial
 from typing import Any, Self
 
 import openai
@@ -12,7 +11,6 @@ from langchain_core.outputs import ChatGenerationChunk
 from pydantic import Field
 
 from chat_agent.common.models_file import NamedModel
-from chat_agent.common.sync_async import Steps, blocking
 from chat_agent.messages.notes import Notes
 from chat_agent.messages.repair import WRITTEN_BY
 from chat_agent.models.chat import ChatEndpoint
@@ -20,7 +18,7 @@ from chat_agent.models.draft import current_draft
 from chat_agent.models.endpoint import Endpoint
 from chat_agent.models.errors import ModelError
 from chat_agent.models.ledger import Purpose
-from chat_agent.models.metering import Tokens, current_payer
+from chat_agent.models.metering import Tokens, current_payer, name_of
 
 # OpenAI's reasoning models refuse `max_tokens`, which is the only name that many others know.
 _OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
@@ -122,12 +120,6 @@ class _Call:
         self._payer.charge(self._entry.name, self._purpose, tokens, self._entry.price)
 
 
-def name_of(model: BaseChatModel) -> str:
-    """The name under which a model is shown, charged, and told from the others."""
-    own = getattr(model, "model_name", None) or getattr(model, "model", None)
-    return model.name or (own if isinstance(own, str) else type(model).__name__)
-
-
 def has_fallback(model: BaseChatModel) -> bool:
     """Whether another model stands in for this one when it is down."""
     return isinstance(model, NamedChat) and model.entry.fallback is not None
@@ -139,10 +131,3 @@ def notes_on(reply: AIMessage, model: BaseChatModel) -> Notes:
     if price is None or not reply.usage_metadata:
         return {"model": name_of(model)}
     return {"model": name_of(model), "cost": price.of(*Tokens.reported(reply.usage_metadata))}
-
-
-def charge_if_foreign(model: BaseChatModel, reply: BaseMessage, purpose: Purpose) -> Steps[None]:
-    """Count a call to a developer's own chat model. Ours charge their calls themselves."""
-    usage = None if hasattr(model, "entry") else getattr(reply, "usage_metadata", None)
-    if usage and (payer := current_payer()):
-        yield blocking(partial(payer.charge, name_of(model), purpose, Tokens.reported(usage), None))
