@@ -18,7 +18,19 @@ PIECES = [
     *("<script>", "<img src=x onerror=y>", "[a](", "![a](", ")", "<", ">", '"', "`", "*", "\n"),
     *("javascript:x", "https://a.invalid", "data:text/html,x", "\n```", "html\n", " ", "&#106;"),
     *("|a|\n|:-:|\n", "[a]: ", "[a]", "# ", "2. "),
-    *("$", "$$", r"\(", r"\)", r"\text{", "}", r"\href{", r"\color{red}", "<br>", "- [x] ", "www.a"),
+    *(
+        "$",
+        "$$",
+        r"\(",
+        r"\)",
+        r"\text{",
+        "}",
+        r"\href{",
+        r"\color{red}",
+        "<br>",
+        "- [x] ",
+        "www.a",
+    ),
     *("\ufdd0", "\ufdd00\ufdd1"),
 ]
 

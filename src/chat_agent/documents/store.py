@@ -13,7 +13,7 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, PutOp
 
-from chat_agent.common.users import hash_key
+from chat_agent.common.users import ROOT_NAMESPACE, hash_key
 from chat_agent.documents.reading.types import Reading
 from chat_agent.memory.recall.stored.collection import Collection, remove
 from chat_agent.memory.recall.stored.location import index_of
@@ -31,7 +31,7 @@ class ThreadFiles:
     def __init__(self, store: BaseStore, thread: str) -> None:
         self._store = store
         self._thread = hash_key(thread.lower())
-        root = (user_memory.ROOT_NAMESPACE, "files", self._thread)
+        root = (ROOT_NAMESPACE, "files", self._thread)
         self._about, self._bytes, self._text = ((*root, n) for n in ("about", "bytes", "text"))
 
     @property

@@ -19,21 +19,26 @@ class Background:
         self._name = name
         self._jobs: dict[Hashable, Job] = {}
         self._lock = threading.Lock()
-        self._is_running = False
+        self._idle = threading.Event()
+        self._idle.set()
+
+    def wait(self, seconds: float) -> bool:
+        """Wait up to this long for all jobs to end, and return whether they have."""
+        return self._idle.wait(seconds)
 
     def add(self, key: Hashable, job: Job) -> None:
         """Queue a job, in place of a waiting one with the same key."""
         with self._lock:
             self._jobs[key] = job
-            if not self._is_running:
-                self._is_running = True
+            if self._idle.is_set():
+                self._idle.clear()
                 threading.Thread(target=self._work, name=self._name, daemon=True).start()
 
     def _work(self) -> None:
         while True:
             with self._lock:
                 if not self._jobs:
-                    self._is_running = False
+                    self._idle.set()
                     return
                 key = next(iter(self._jobs))
                 job = self._jobs.pop(key)

@@ -42,7 +42,7 @@ class Embedder:
         names = (getattr(embeddings, name, None) for name in _IDENTITY)
         identity = (str(name) for name in names if isinstance(name, str | int))
         self.model = digest(type(embeddings).__name__, *identity)
-        self._background = Background("Embedding")
+        self.background = Background("Embedding")
         self._embeddings = embeddings
         self._batch = _BATCH
         self._failures = 0
@@ -69,7 +69,7 @@ class Embedder:
 
     def fill(self, collection: Collection) -> None:
         """Have the collection's passages embedded in the background."""
-        self._background.add(collection, for_current_payer(partial(self._fill_some, collection)))
+        self.background.add(collection, for_current_payer(partial(self._fill_some, collection)))
 
     def vectors(
         self, collection: Collection, source: str, length: int | None, texts: Sequence[str]

@@ -57,7 +57,7 @@ async def _go_on(
     shown = notices.wait_in(sent[-1].reply) if sent and found.fit and found.fit.is_at_end else None
     waits = notices.wait_of(view.waiting) if view.waiting else None
     if (shown or not found.fit) and notices.resumes(waits, said.text):
-        return await runs.start(caller, thread, resume=_resume(view, said.text), **given)
+        return await runs.start(caller, thread, resume=_resume(caller, view, said.text), **given)
     fit = found.fit or _without_history(sent, stored, said)
     # Turns that were said in another client are unknown to this one, which has not dropped them.
     later = stored[fit.end :] if all(t.id.startswith(ASKED) for t in stored[fit.end :]) else []
@@ -89,10 +89,11 @@ def _without_history(
     return Fit(len(stored) - repeats, is_at_end=not repeats)
 
 
-def _resume(view: View, text: str) -> Raw:
+def _resume(caller: Caller, view: View, text: str) -> Raw:
     assert view.waiting is not None
     if calls := view.waiting["calls"]:
-        return turns.decide(view, [{"type": notices.decision_in(text)} for _ in calls], None)
+        decisions = [{"type": notices.decision_in(text)} for _ in calls]
+        return turns.decide(view, decisions, None, by=caller.user)
     return turns.answer(view, typed_answer(text), None)
 
 
