@@ -1,12 +1,14 @@
 import gc
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import logins
 from tests.support.agent import Thread
 from tests.support.provider import Provider
 from tests.support.servers import ROOT, SETTING_PREFIXES, DevServer
@@ -55,9 +57,10 @@ def pytest_collection_modifyitems(items):
         if SLOW_FIXTURES.intersection(item.fixturenames) or "a_real_model" in item.name:
             item.add_marker(pytest.mark.slow)
         # A worker starts its own copy of each fixture, and a server takes seconds to start. So the
-        # quick tests of the shared server stay together, and the others stay with their file.
-        shares = "shared_server" in item.fixturenames and not item.get_closest_marker("slow")
-        group = "shared_server" if shares else item.nodeid.partition("::")[0]
+        # quick tests of a shared server stay together, and the others stay with their file.
+        shared = [name for name in ("shared_server", "login_server") if name in item.fixturenames]
+        is_shared = shared and not item.get_closest_marker("slow")
+        group = shared[0] if is_shared else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -106,6 +109,22 @@ def shared_server(provider, tmp_path_factory):
 def server(shared_server):
     """The server that `client` and `sdk` talk to. A module may override it with its own."""
     return shared_server
+
+
+@pytest.fixture(scope="session")
+def issuer():
+    with closing(logins.Issuer()) as issuer:
+        yield issuer
+
+
+@pytest.fixture(scope="session")
+def login_server(provider, issuer, tmp_path_factory):
+    """One `langgraph dev` with JWTs, keys and staff. See tests/support/logins.py."""
+    folder = tmp_path_factory.mktemp("logins")
+    keys = ",".join(f"{user}:key-of-{user}" for user in logins.KEY_USERS)
+    settings = {**logins.settings(folder, issuer), "CHAT_AGENT_API_KEYS": keys}
+    with DevServer(folder, **provider.env, **settings) as server:
+        yield server
 
 
 @pytest.fixture
