@@ -17,6 +17,7 @@ from chat_agent.cli.screen import console, plain, say, warn, when
 from chat_agent.cli.session import short_id
 from chat_agent.client import Conversation, Event, Match, Message, Reply, ToolCall, Why
 from chat_agent.common.cjk_markdown import unspaced_emphasis
+from chat_agent.common.formulas import formulas
 from chat_agent.common.text import one_line
 
 CUT = "The reply was cut off before the model had finished."
@@ -37,18 +38,15 @@ class _Markdown(Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)
         # rich's own parser drops HTML such as <div>, and decodes &#27; into an escape.
-        self.parsed = MarkdownIt("js-default").use(unspaced_emphasis).parse(plain(text))
-        for children in (token.children or [] for token in self.parsed):
-            is_product = False
-            for at, child in enumerate(children):
-                child.content = plain(child.content)
-                # 2*3*4 is arithmetic, and must not show as 234.
-                if child.type == "em_open":
-                    is_product = at > 0 and children[at - 1].content[-1:].isdigit()
-                if is_product and child.type in ("em_open", "em_close"):
-                    child.type, child.tag, child.content = "text", "", child.markup
-                elif child.type == "softbreak":
-                    child.type = "hardbreak"
+        parser = MarkdownIt("js-default").use(unspaced_emphasis).use(formulas)
+        self.parsed = parser.parse(plain(text))
+        for child in (child for token in self.parsed for child in token.children or []):
+            # A terminal cannot typeset a formula, so it shows every sign as it was written.
+            if child.type == "formula":
+                child.type, child.content = "text", child.markup
+            elif child.type == "softbreak":
+                child.type = "hardbreak"
+            child.content = plain(child.content)
 
 
 class ReplyView:
