@@ -46,6 +46,7 @@ def check_all() -> None:
         if settings.named_models:
             checks = _each_model(settings) | {"recall": check_recall, "tools": _tools}
         checks |= {"storage": _storage, "server": _server}
+        checks = {"names": _names} | checks
         results = [_report(name, partial(check, settings)) for name, check in checks.items()]
         healthy = all(results)
     sys.exit(0 if healthy else 1)
@@ -62,13 +63,18 @@ def _report(name: str, check: Callable[[], str]) -> bool:
 
 def _settings() -> str:
     Settings.load()
+    return "all are valid"
+
+
+def _names(settings: Settings) -> str:
+    """This stands apart, so that a line with no effect does not stop the other checks."""
     if ignored := ignored_env_lines():
         raise SettingsError(" ".join(ignored))
     known = [str(field.alias) for field in Settings.model_fields.values()]
     for name in variables().keys() - known:
         if near := difflib.get_close_matches(name.upper(), known, 1, cutoff=0.92):
             raise SettingsError(f"There is no setting {name}; did you mean {near[0]}?")
-    return "all are valid"
+    return "no setting is misspelt or ignored"
 
 
 def _endpoint(settings: Settings) -> str:
