@@ -164,6 +164,22 @@ def test_markdown_drops_no_characters(cli, model):
     assert shown.count("x") == 200
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3*4*5 = 60",
+        "体积是长*宽*高",
+        r"\(a_1 * b_1 * c\) and $\{x\} \\ y_*$",
+        "\\[\nx\n=\n- y\n\\]",
+        "$5 and $10",
+    ],
+)
+def test_formulas_and_sums_show_as_they_were_written(cli, model, text):
+    model.script(text)
+    shown = cli("-c", "a", input="hi").out
+    assert text in "\n".join(line.rstrip() for line in shown.splitlines())
+
+
 def test_a_name_stays_with_the_original_of_a_copied_thread(cli, sdk):
     def ask():
         return json.loads(cli("ask", "-c", "a", "--json", "hi").out)["thread_id"]

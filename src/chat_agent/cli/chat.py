@@ -14,13 +14,13 @@ from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
 
 from chat_agent.cli import approving, attaching, facts, render, usage
+from chat_agent.cli.commands.options import shared_option
 from chat_agent.cli.screen import decoded, say, warn
 from chat_agent.cli.session import (
     EXPECTED,
     existing,
     kept_connected,
     lookup,
-    shared_option,
     turn_options,
 )
 from chat_agent.client import ChatClient, ChatError, Conversation, Event, InvalidInput, ToolCall

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 from rich.progress import DownloadColumn, Progress
 
+from chat_agent.cli.commands.options import shared_option
 from chat_agent.cli.screen import errors, warn
 from chat_agent.client import (
     AccessDenied,
@@ -26,11 +27,6 @@ from chat_agent.settings import ClientSettings, Settings, SettingsError, export_
 # Errors whose text is one line for the user.
 EXPECTED = (ChatError, SettingsError, LaunchError, ModelError)
 _SHORTEST_ID = 8
-
-
-def shared_option(name: str) -> Any:
-    """The value of an option that several commands take, or None."""
-    return click.get_current_context().meta.get(name)
 
 
 def turn_options() -> Options:

@@ -1,0 +1,8 @@
+"""Each command's name, arguments and help.
+
+A command imports the module that does its work only when it runs, so that `--help` is quick.
+"""
+
+from chat_agent.cli.commands import conversations, knowledge, server, staff
+
+COMMANDS = (*conversations.COMMANDS, *knowledge.COMMANDS, *staff.COMMANDS, *server.COMMANDS)

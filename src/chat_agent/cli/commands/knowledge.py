@@ -1,0 +1,39 @@
+"""The commands for what the agent knows: facts about the user, and documents."""
+
+from pathlib import Path
+
+import click
+
+from chat_agent.cli.commands import options
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[add TEXT | edit TOPIC TEXT | remove TOPIC]")
+@options.user
+@options.as_json
+def memory(words: tuple[str, ...], as_json: bool) -> None:
+    """List or change the facts that are kept about you."""
+    from chat_agent.cli import facts
+
+    facts.command(words, as_json)
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+@click.option(
+    "--folder",
+    "folders",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="[default: CHAT_AGENT_DOCUMENTS]",
+)
+@click.option("--limit", type=click.IntRange(1), default=5, show_default=True)
+@options.as_json
+def documents(query: tuple[str, ...], folders: tuple[Path, ...], limit: int, as_json: bool) -> None:
+    """Index and list the agent's documents, or show the passages that QUERY finds."""
+    from chat_agent.cli import documents
+
+    documents.command(" ".join(query), folders, limit, as_json)
+
+
+COMMANDS = (memory, documents)
