@@ -12,17 +12,16 @@ from chat_agent.messages.files import File, file_in, stored_in
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
 from chat_agent.server.errors import Refused
-from chat_agent.server.routes.base import OwnThread, Who, new_router
+from chat_agent.server.routes.base import ReadableThread, new_router
 
 router = new_router()
 
 
 @router.get("/threads/{thread_id}/files/{file_id}")
-async def download(who: Who, thread: OwnThread, file_id: str) -> Response:
-    """A file as it was attached."""
-    if not re.fullmatch(r"[0-9a-f]{32}", file_id) or not (
-        file := await _find(who, thread, file_id)
-    ):
+async def download(reached: ReadableThread, file_id: str) -> Response:
+    """A file as it was attached, for the conversation's user and for staff."""
+    file = await _find(*reached, file_id) if re.fullmatch(r"[0-9a-f]{32}", file_id) else None
+    if file is None:
         raise Refused(404, "This conversation has no such file.", code="noSuchFile")
     # A browser must save the file, since a page that it showed could act as its user.
     headers = {
