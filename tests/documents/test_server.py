@@ -9,6 +9,7 @@ from chat_agent.client import InvalidInput, NotFound
 from tests.documents.samples import asking, block
 from tests.documents.suite import *  # noqa: F403
 from tests.documents.suite import FACT
+from tests.support.logins import token
 from tests.support.servers import HTTP, eventually, run_command
 
 NOTE = ("note.txt", FACT.encode())
@@ -36,6 +37,16 @@ def test_another_user_gets_neither_the_file_nor_its_text(server, client, model, 
         for conversation in (theirs, other.conversation(id=mine.id)):
             with pytest.raises(NotFound):
                 conversation.download(file)
+
+
+def test_staff_can_download_a_customers_file_and_another_customer_cannot(login_server, model, user):
+    mine = login_server.client(api_key=token(user)).conversation()
+    mine.send("My receipt", files=[NOTE])
+    (file,) = mine.history()[0].files
+    staff = login_server.client(api_key=token("clerk", staff=True))
+    assert staff.conversation(id=mine.id).download(file) == mine.download(file) == NOTE[1]
+    address = f"{login_server.url}/chat/api/threads/{mine.id}/files/{file.id}"
+    assert HTTP.get(address, headers={"x-api-key": token(f"not-{user}")}).status_code == 404
 
 
 def test_a_copy_of_a_thread_keeps_its_files_when_the_original_goes(client, sdk, model):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, model_serializer
 
 from chat_agent.client.connection import API_VERSION
 from chat_agent.memory.user.facts import FactChanged, FactError, Facts
+from chat_agent.messages.files import MOST_MEGABYTES
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import threads
 from chat_agent.server.embedding import embed_facts_soon, embed_soon
@@ -72,6 +73,7 @@ async def me(who: Who) -> Any:
         "memory": settings.memory,
         "models": settings.model_choices(),
         "max_request_mb": settings.max_request_mb,
+        "max_file_mb": MOST_MEGABYTES,
         "download": download if download.total else None,
         # Only a client of version 0.1, which uses the standard routes itself, reads these two.
         "selects": who.services.host.selects_fields,
