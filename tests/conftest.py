@@ -121,9 +121,7 @@ def issuer():
 def login_server(provider, issuer, tmp_path_factory):
     """One `langgraph dev` with JWTs, keys and staff. See tests/support/logins.py."""
     folder = tmp_path_factory.mktemp("logins")
-    keys = ",".join(f"{user}:key-of-{user}" for user in logins.KEY_USERS)
-    settings = {**logins.settings(folder, issuer), "CHAT_AGENT_API_KEYS": keys}
-    with DevServer(folder, **provider.env, **settings) as server:
+    with DevServer(folder, **provider.env, **logins.settings(folder, issuer)) as server:
         yield server
 
 

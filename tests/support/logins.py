@@ -25,9 +25,10 @@ def token(user, *, seconds=3600, key=SECRET, algorithm="HS256", kid=None, **clai
 
 
 def settings(folder, issuer=None):
-    """The settings of a server with JWTs and staff, without its keys."""
+    """The settings of a server with JWTs, keys and staff."""
     tools = [Path(__file__).with_name(name) for name in ("sample_tools.py", "staff_tools.py")]
     return {
+        "CHAT_AGENT_API_KEYS": ",".join(f"{user}:key-of-{user}" for user in KEY_USERS),
         "CHAT_AGENT_JWT_SECRET": f"{SECRET} {OLD_SECRET}",
         "CHAT_AGENT_JWKS_URL": issuer.url if issuer else "",
         "CHAT_AGENT_JWT_ISSUER": ISSUER,

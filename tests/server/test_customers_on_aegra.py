@@ -1,0 +1,19 @@
+"""Customers and staff on Aegra: two processes, Postgres and Redis."""
+
+import pytest
+
+from tests.server.route_rules import *  # noqa: F403
+from tests.support import logins
+from tests.support.aegra import Cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(provider, issuer, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("aegra")
+    with Cluster(folder, **provider.env, **logins.settings(folder, issuer)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def site(cluster):
+    return cluster.servers
