@@ -1,8 +1,10 @@
 """The models file, fallbacks and metering, with the graph in this process."""
 
+from collections import Counter
 from contextlib import closing
 from datetime import date
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -15,6 +17,7 @@ from chat_agent.testing import wire
 from tests.memory.talk import filler
 from tests.support import strict
 from tests.support.agent import Thread
+from tests.support.embeddings import EmbeddingEndpoint, settle
 from tests.support.provider import KEY, Answer, Provider, Refusal, call_delta, say
 from tests.support.servers import free_port
 
@@ -104,6 +107,32 @@ def test_a_refusal_is_no_reason_to_fall_back(two, model, other, status):
     assert other.requests == []
 
 
+@pytest.mark.parametrize("header", ['X-Gateway = "${GATEWAY}"', 'api-key = "Token key-three-3"'])
+def test_a_secret_is_hidden_even_where_the_error_is_cut(two, model, caplog, header):
+    graph = two(f"headers = {{ {header} }}", GATEWAY="key-three-3")
+    model.default = Refusal(503, f"{'x' * 189} key-three-3 is not allowed.")
+    Thread(graph).send("hi")
+    assert "xxx" in caplog.text
+    assert "key-thr" not in caplog.text
+
+
+@pytest.mark.parametrize(("headers", "sent"), [("", None), ('authorization = "Own"', ["Own"])])
+def test_a_model_with_no_key_variable_gets_no_bearer_token(
+    build, model, monkeypatch, headers, sent
+):
+    heard = []
+
+    def authorised(handler):
+        heard.append(handler.headers.get_all("authorization"))
+        return True
+
+    monkeypatch.setattr(wire.Handler, "_authorised", authorised)
+    Path("models.toml").write_text(f'[own]\nurl = "{model.url}"\nheaders = {{ {headers} }}')
+    Thread(build(CHAT_AGENT_MODELS_FILE="models.toml")).send("hi")
+    assert heard
+    assert heard == [sent] * len(heard)
+
+
 def test_a_silent_model_is_not_waited_for_again_and_two_outages_name_both(two, model, other):
     thread = Thread(two(second='fallback = "first"', CHAT_AGENT_TIMEOUT=0.3))
     model.default = say(0.6, "late")
@@ -139,6 +168,21 @@ def test_a_thread_changes_provider_without_the_first_ones_reasoning(two, model, 
         thread.send("hi", model="unpriced")
 
 
+def test_changing_to_a_model_with_no_tools_is_said_once(build, model):
+    thread = Thread(build())
+    thread.send("hi")
+    models = Models.chat
+
+    def without_tools(self, name=None):
+        chosen = models(self, name)
+        chosen.quirks.add("no_tools")
+        return chosen
+
+    with patch.object(Models, "chat", without_tools):
+        said = [read_notes(thread.send("hi", model="small")).get("warnings") for _ in range(2)]
+    assert said == [["This model takes no tools, so it answers without them."], None]
+
+
 @pytest.mark.parametrize(
     "cached", [{"prompt_tokens_details": {"cached_tokens": 600}}, {"prompt_cache_hit_tokens": 600}]
 )
@@ -169,6 +213,19 @@ def test_a_budget_ends_a_turn_at_its_next_call_and_only_for_today(two, model, mo
     assert thread.run(None).text
 
 
+def test_a_folder_of_documents_is_not_embedded_at_the_askers_cost(build):
+    Path("help").mkdir()
+    Path("help/returns.md").write_text("A kettle may be returned for thirty days. " * 100)
+    with EmbeddingEndpoint() as embeddings:
+        graph = build(documents="help", **embeddings.env)
+        Thread(graph, user_id="li").send("Can I return a kettle?")
+        settle()
+    embedded = Counter()
+    for line in lines_of(graph):
+        embedded[line.user] += line.input_tokens * (line.purpose == "embedding")
+    assert 0 < embedded["li"] < 20 < embedded[""]
+
+
 def test_a_model_of_ones_own_is_counted_and_todays_settings_are_one_model(build, model):
     from langchain_openai import ChatOpenAI
 
@@ -191,7 +248,10 @@ URL = 'url = "http://127.0.0.1:9/v1"\n'
         ("[a]\nurl = x", {}, "line 2"),
         ("[gpt-4.1]\nwindow = 8000", {}, '["gpt-4.1"]'),
         ("[a]\nwindows = 8000", {}, "did you mean window"),
-        ('[a]\nwindow = "8k"', {}, "window is not valid"),
+        ('[a]\nwindow = "8k"', {}, "window is not valid: write a plain number"),
+        ("[a]\nmodel = “b”", {}, "retype the left double quotation mark"),
+        ("[a]\nwindow =\u00a08000", {}, "retype the no-break space"),
+        ("[快]", {}, "in quotes"),
         ("[a]\nprice = { inptu = 1 }", {}, "did you mean input"),
         ("[a]\nprice = { input = -1 }", {}, "price.input"),
         (f'[a]\n{URL}key_variable = "sk-real-secret"', {}, "not the key"),
@@ -201,7 +261,7 @@ URL = 'url = "http://127.0.0.1:9/v1"\n'
         ('[a]\nurl = "https://me:sk-real-secret@host"', {}, "plain URL"),
         ('[a]\nheaders = { X = "中" }', {}, "ASCII"),
         ("[a]\nbody = { stream = false }", {}, "cannot set stream"),
-        ('[a]\nfallback = "b"', {}, "another model"),
+        ('[a]\nfallback = "B"\n[b]', {}, "another model in this file: b"),
         ("[a]\nwindow = 4000\nmax_output = 4000", {}, "must leave"),
         ("[a]", {"model": "b"}, "CHAT_AGENT_MODEL must name"),
         ('[a]\n[e]\nfallback = "a"', {"embedding_model": "e"}, "vectors"),

@@ -14,13 +14,26 @@ import pytest
 from langgraph_sdk.errors import APIStatusError
 
 from chat_agent.client import ChatError
+from tests.conftest import SAMPLE_TOOLS
 from tests.server.access import key_of, keys
 from tests.support.embeddings import EmbeddingEndpoint
-from tests.support.provider import KEY, say
+from tests.support.provider import KEY, call, say
 from tests.support.servers import eventually, free_port, run_command
 
 RUNS = 6
-USERS = ["boss", "ann", "bo", "spender", "hasty", "stopper", "chooser"]
+USERS = [
+    "boss",
+    "ann",
+    "bo",
+    "spender",
+    "hasty",
+    "stopper",
+    "chooser",
+    "approver",
+    "app",
+    "unlucky",
+]
+WRONG_KEY = "not-the-right-one"
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +47,15 @@ def cost_settings(provider, tmp_path_factory):
             f"[dear]\n{at}\nprice = {{ input = 0, output = 200_000 }}\n"
             f'[broken]\nurl = "http://127.0.0.1:{free_port()}/v1"\nfallback = "cheap"\n'
             "price = { input = 0 }\n"
+            f'[locked]\nurl = "{provider.url}"\nkey_variable = "WRONG_KEY"\n'
+            'price = { input = 0 }\nheaders = { X-Gateway = "${TEST_KEY}" }\n'
             f'[vectors]\nurl = "{embeddings.url}"\nkey_variable = "VECTORS_KEY"\n'
             'model = "test-embeddings"\nprice = { input = 1 }\n'
         )
         yield {
             "TEST_KEY": KEY,
+            "WRONG_KEY": WRONG_KEY,
+            "CHAT_AGENT_TOOLS": SAMPLE_TOOLS,
             "VECTORS_KEY": embeddings.env["CHAT_AGENT_EMBEDDING_API_KEY"],
             "CHAT_AGENT_MODELS_FILE": file,
             "CHAT_AGENT_EMBEDDING_MODEL": "vectors",
@@ -79,6 +96,37 @@ def test_replies_titles_and_embeddings_are_charged_to_their_user(as_user, priced
     env = {**priced[-1].env, "CHAT_AGENT_API_KEY": key_of("boss")}
     done = run_command("usage", "--by", "user", env=env, cwd=priced[-1].folder)
     assert done.stdout.splitlines()[1].split()[::5] == ["ann", f"{sum(by_model.values()):.4f}"]
+    done = run_command("usage", "-c", conversation.id, env=env, cwd=priced[-1].folder)
+    sent = f"{reply.usage['input_tokens']:,}"
+    assert done.stdout.splitlines()[1].split()[2:] == ["dear", "1", sent, "0", "5", "1.0000"]
+
+
+def test_openai_clients_are_told_the_cost_and_charged_it(as_user, priced):
+    v1, said = priced[-1].openai(key_of("app")), [{"role": "user", "content": "hi"}]
+    unsaved = v1.chat.completions.create(model="chat-agent-unsaved", messages=said)
+    streaming = {"stream": True, "stream_options": {"include_usage": True}}
+    *_, last = v1.chat.completions.create(model="dear", messages=said, **streaming)
+    assert (unsaved.usage.cost, last.usage.cost, last.model) == (0.01, 1, "dear")
+    assert costs(as_user("app"), "purpose")["reply"] == 1.01
+
+
+def test_a_turn_keeps_its_model_when_another_client_decides(as_user, model):
+    model.script(call("pay", amount=5))
+    assert as_user("approver").conversation("a").send("pay", model="dear").pending
+    assert as_user("approver").conversation("a").reject().model == "dear"
+
+
+def test_a_key_that_a_provider_quotes_reaches_no_client_state_or_log(as_user, priced):
+    conversation = as_user("unlucky").conversation("a")
+    with pytest.raises(ChatError, match=r"locked: .*check WRONG_KEY") as raised:
+        conversation.send("hi", model="locked")
+    conversation.retry(model="cheap")
+    sdk = priced[0].sdk(key_of("unlucky"))
+    stored = [sdk.threads.get_history(conversation.id, limit=100), sdk.runs.list(conversation.id)]
+    seen = f"{raised.value} {stored} {as_user('boss').models()}".encode()
+    seen += b"".join(server.log.read_bytes() + server.stored_bytes() for server in priced)
+    assert b"Incorrect API key provided" in seen
+    assert [key for key in (WRONG_KEY, KEY) if key.encode() in seen] == []
 
 
 def test_a_stopped_reply_is_charged(as_user, model):
@@ -97,6 +145,7 @@ def test_every_client_lists_the_models_and_says_who_answered(as_user, priced):
         ("cheap", ["chat", "utility"]),
         ("dear", ["chat"]),
         ("broken", ["chat"]),
+        ("locked", ["chat"]),
         ("vectors", ["embedding"]),
     ]
     reply = as_user("chooser").conversation("a").send("hi", model="broken")
@@ -105,7 +154,8 @@ def test_every_client_lists_the_models_and_says_who_answered(as_user, priced):
     v1 = priced[-1].openai(key_of("chooser"))
     assert {"cheap", "dear", "broken"} < {model.id for model in v1.models.list()}
     said = [{"role": "user", "content": "hi"}]
-    assert v1.chat.completions.create(model="broken", messages=said).model == "cheap"
+    completion = v1.chat.completions.create(model="broken", messages=said)
+    assert (completion.model, completion.fallback_for) == ("cheap", "broken")
 
     place = {"env": {**priced[0].env, "CHAT_AGENT_API_KEY": key_of("chooser")}, "cwd": "."}
     chat = run_command("-c", "b", input="/model broken\nhi\n", **place).stdout
@@ -144,9 +194,11 @@ def test_limits_hold_for_every_client_process_and_restart(as_user, priced, model
         with pytest.raises(ChatError, match="daily budget"):
             server.client(api_key=key_of("spender")).conversation("a").send("hi")
         assert status_of_a_run("spender", server) == 429
-        with pytest.raises(openai.RateLimitError, match="daily budget"):
+        with pytest.raises(openai.RateLimitError, match="daily budget") as raised:
             server.openai(key_of("spender"), max_retries=0).chat.completions.create(
                 model="cheap", messages=[{"role": "user", "content": "hi"}]
             )
+        assert raised.value.code == "overBudget"
+        assert 0 < int(raised.value.response.headers["retry-after"]) <= 25 * 3600
     assert status_of_a_run("bo", priced[0]) == 200
     assert costs(as_user("spender"), "model")["dear"] == 2

@@ -5,9 +5,10 @@ from typing import Any
 
 from rich.table import Table
 
-from chat_agent.cli.screen import console, plain, say, warn, write_json
-from chat_agent.cli.session import connected
-from chat_agent.client import Model, Usage
+from chat_agent.cli.commands.options import shared_option
+from chat_agent.cli.screen import console, plain, say, warn, when, write_json
+from chat_agent.cli.session import connected, existing
+from chat_agent.client import Conversation, Model, Usage
 from chat_agent.common.text import one_line
 
 _AMOUNTS = {"calls": "calls", "input_tokens": "input", "cached_tokens": "cached"}
@@ -16,9 +17,15 @@ _NO_NAME = {"user": "(local user)", "conversation": "(none)"}
 
 
 def usage(by: Any, days: int, as_json: bool) -> None:
-    """Print what was used in the last days, with a row for each model, user or other group."""
+    """Print what was used in the last days, with a row for each model, user or other group.
+
+    With `-c`, the rows are that conversation's replies.
+    """
     with connected() as client:
-        rows = client.usage(by=by, days=days)
+        if shared_option("conversation"):
+            by, rows = "reply", _replies(existing(client, None, others_too=True))
+        else:
+            rows = client.usage(by=by, days=days)
     if as_json:
         return write_json(rows)
     if not rows:
@@ -51,6 +58,21 @@ def show_choices(listed: Sequence[Model], chosen: str | None) -> None:
             say(f"{'*' if is_chosen else ' '} {model.name}", None if is_chosen else "dim")
     if chosen and all(model.name != chosen for model in listed):
         say(f"The server does not list {chosen}, and may refuse it.", "yellow")
+
+
+def _replies(conversation: Conversation) -> list[Usage]:
+    counts = ("input_tokens", "cached_tokens", "output_tokens")
+    return [
+        Usage(
+            name=" ".join(filter(None, [when(message.time), message.model])),
+            calls=1,
+            cost=float(message.cost or 0),
+            title=one_line(message.text, 40),
+            **{name: message.usage.get(name, 0) for name in counts},
+        )
+        for message in conversation.history()
+        if message.role == "assistant"
+    ]
 
 
 def _model_cells(model: Model) -> list[str]:

@@ -10,6 +10,7 @@ from chat_agent.messages.files import files_of
 from chat_agent.messages.notes import NOTES_KEY, checked_notes, parse_time
 
 Raw = dict[str, Any]
+_USAGE = ("input_tokens", "output_tokens", "total_tokens")
 _ROLES: dict[str, Any] = {
     **{"ai": "assistant", "AIMessageChunk": "assistant", "assistant": "assistant"},
     **{"system": "system", "developer": "system", "tool": "tool"},
@@ -50,7 +51,15 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
         model=notes.get("model"),
         fallback_for=notes.get("fallback_for"),
         cost=notes.get("cost"),
+        usage=_usage_of(raw),
     )
+
+
+def _usage_of(raw: Raw) -> dict[str, int]:
+    usage = raw.get("usage_metadata") or {}
+    cached = (usage.get("input_token_details") or {}).get("cache_read")
+    counted = {name: usage[name] for name in _USAGE if name in usage}
+    return counted | ({"cached_tokens": cached} if cached else {})
 
 
 def _call_of(call: Raw, notes: Any) -> ToolCall:

@@ -71,6 +71,7 @@ class Message:
     model: str | None = None  # the name of the model that answered
     fallback_for: str | None = None  # the model that was asked first, if it was down
     cost: float | None = None  # known if the model has a price
+    usage: dict[str, int] = field(default_factory=dict)  # the tokens of the call that wrote it
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, SecretStr, Validat
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
 _Text = Annotated[str, Field(pattern=r"^\S(.*\S)?$")]
 _VARIABLE = r"[A-Z_][A-Z0-9_]*"
+_SECRET_HEADER = re.compile("key|token|secret|auth|cookie", re.IGNORECASE)
 # The agent fills these in, and a model's extra body must not replace them.
 _OUR_FIELDS = {"model", "messages", "input", "tools", "stream", "stream_options", "n"}
 
@@ -57,7 +59,7 @@ class NamedModel(_Entry):
 
     name: str
     key: SecretStr | None = None
-    secrets: tuple[str, ...] = Field(default=(), repr=False)  # what the headers got from variables
+    secrets: tuple[str, ...] = Field(default=(), repr=False)  # what an error must not quote
 
     @property
     def id(self) -> str:
@@ -74,13 +76,15 @@ def read_models(
 ) -> dict[str, NamedModel]:
     """The file's models by name, in its order. Each check raises ValueError for a bad value."""
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        tables = tomllib.loads(text)
     except OSError as error:
         raise ModelsFileError(f"Cannot read {path} ({error.strerror}).") from None
     except UnicodeDecodeError:
         raise ModelsFileError(f"{path} is not UTF-8 text; save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise ModelsFileError(f"{path} is not valid TOML: {error}.") from None
+        hint = _odd_sign(text, str(error))
+        raise ModelsFileError(f"{path} is not valid TOML: {error}{hint}.") from None
     if not tables:
         raise ModelsFileError(f"{path} names no model; start each with a line such as [fast].")
     models = {}
@@ -124,6 +128,17 @@ def check_uses(
             )
 
 
+def _odd_sign(text: str, error: str) -> str:
+    """Name the sign that a TOML error points at, if it only looks like one that TOML takes."""
+    if place := re.search(r"line (\d+), column (\d+)", error):
+        sign = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if sign.isalpha() and not sign.isascii():
+            return "; put a name or a text that is not ASCII in quotes"
+        if not sign.isascii():
+            return f"; retype the {unicodedata.name(sign, 'character').lower()} there as ASCII"
+    return ""
+
+
 def _entry(name: str, table: Any, tables: Mapping[str, Any]) -> _Entry:
     if not isinstance(table, dict):
         raise ValueError("it must be a table; put its settings under a line such as [fast]")
@@ -138,7 +153,8 @@ def _entry(name: str, table: Any, tables: Mapping[str, Any]) -> _Entry:
     if entry.url == "" or (entry.key_variable and not entry.url):
         raise ValueError("it needs a url, so that its key goes to the right endpoint")
     if entry.fallback is not None and (entry.fallback == name or entry.fallback not in tables):
-        raise ValueError("its fallback must be the name of another model in this file")
+        others = ", ".join(other for other in tables if other != name) or "there is none"
+        raise ValueError(f"its fallback must be the name of another model in this file: {others}")
     if entry.window and entry.max_output and entry.window - entry.max_output < 1000:
         raise ValueError("its max_output must leave 1000 tokens of its window for the prompt")
     if ours := _OUR_FIELDS & entry.body.keys():
@@ -153,6 +169,8 @@ def _reason(name: str, table: dict[str, Any], error: ValidationError) -> str:
     if first["type"] != "extra_forbidden":
         reason = first["msg"].replace("Input", "it").replace("Field required", "it is missing")
         reason = re.sub("dictionary.*", "table", reason).partition(" match pattern")[0]
+        if first["type"] in ("int_type", "float_type") and isinstance(first["input"], str):
+            reason = "write a plain number, with no quotes or unit"
         return f"{'.'.join(place)} is not valid: {reason.replace('String should', 'it is blank')}"
     fields = [*(_Entry if len(place) == 1 else Price).model_fields]
     if near := difflib.get_close_matches(place[-1].lower(), fields, 1):
@@ -183,6 +201,7 @@ def _with_variables(
     }
     if not all(re.fullmatch(r"[A-Za-z0-9_-]+:[ -~]+", ":".join(pair)) for pair in headers.items()):
         raise ValueError("its headers must be one line each of ASCII text")
+    secrets += [value.split()[-1] for name, value in headers.items() if _SECRET_HEADER.search(name)]
     variable = entry.key_variable
     key = _checked(variable, check_key, SecretStr(secret(variable))) if variable else None
     read = {"url": url, "headers": headers, "key": key, "secrets": secrets}

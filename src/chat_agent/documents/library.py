@@ -18,6 +18,7 @@ from chat_agent.documents.reading.types import Prose
 from chat_agent.memory.recall.index import Index
 from chat_agent.memory.recall.meaning import Meaning
 from chat_agent.memory.recall.passages import Passage
+from chat_agent.models.metering import paid_by_server
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,9 @@ class Library:
 
     def indexes(self, meaning: Meaning) -> list[DocumentSource]:
         """Open each folder's index for one turn."""
-        return [DocumentSource.stored(folder.collection, meaning) for folder in self.folders]
+        # Embedding a whole folder must not use up the budget of whoever happens to ask first.
+        with paid_by_server():
+            return [DocumentSource.stored(folder.collection, meaning) for folder in self.folders]
 
     def retrieved(self, question: str, warnings: list[str]) -> list[DocumentSource]:
         """Ask the retrievers. One that fails adds a sentence to `warnings`."""

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, sleep
 from chat_agent.context import current_thread
 from chat_agent.messages.content import unreadable_attachments
-from chat_agent.messages.notes import with_notes
+from chat_agent.messages.notes import read_notes, with_notes
 from chat_agent.messages.repair import with_text
 from chat_agent.messages.warnings import add_warnings
 from chat_agent.models.clean import EMPTY, BadReply, clean_reply
@@ -23,7 +23,7 @@ from chat_agent.models.errors import Fault, ModelError, classify
 from chat_agent.models.fallback import is_down
 from chat_agent.models.guessing import stage_of
 from chat_agent.models.learned import Learned
-from chat_agent.models.metering import charge_if_foreign
+from chat_agent.models.metering import charge_if_foreign, name_of
 from chat_agent.models.named import has_fallback, notes_on
 from chat_agent.models.quirks import (
     WITHOUT_ATTACHMENT,
@@ -134,7 +134,8 @@ def _losses(request: ModelRequest[Any], quirks: set[str], of_model: set[str]) ->
                 yield f"{which} did not reach the model, because the provider refused the request."
     if "no_tools" in of_model:
         # A model that is known to have no tools would otherwise say so in every reply.
-        if request.tools and not any(message.type == "ai" for message in transcript):
+        writers = (read_notes(message).get("model") for message in transcript)
+        if request.tools and name_of(request.model) not in writers:
             yield "This model takes no tools, so it answers without them."
     elif request.tools and "no_tools" in quirks:
         yield "The model answered without its tools, because no request with them succeeded."

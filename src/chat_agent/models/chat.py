@@ -19,7 +19,7 @@ from pydantic import Field, PrivateAttr, SecretStr
 
 from chat_agent.models.draft import Draft, current_draft
 from chat_agent.models.endpoint import Endpoint
-from chat_agent.models.errors import BodyError, ModelError, classify
+from chat_agent.models.errors import BodyError, ModelError
 from chat_agent.models.quirks import adapt_payload
 from chat_agent.models.reader import ReplyReader
 from chat_agent.models.responses import ResponseEvents
@@ -156,7 +156,7 @@ class ChatEndpoint(BaseChatOpenAI):
     def _explained(self, error: Exception) -> Exception:
         if isinstance(error, json.JSONDecodeError):
             error = BodyError("the stream held broken JSON")
-        fault = classify(error, key=self.endpoint.key, key_setting=self.endpoint.key_setting)
+        fault = self.endpoint.classify(error)
         return ModelError(fault.sentence, fault) if fault else error
 
     def _async_client(self) -> openai.AsyncOpenAI:

@@ -10,7 +10,7 @@ import httpx2
 from langchain_core.embeddings import Embeddings
 
 from chat_agent.models.endpoint import Endpoint, configured, endpoint_of
-from chat_agent.models.errors import BodyError, ModelError, classify
+from chat_agent.models.errors import BodyError, ModelError
 from chat_agent.models.metering import Tokens, current_payer
 from chat_agent.settings import Settings
 
@@ -72,7 +72,7 @@ class EndpointEmbeddings(Embeddings):
         return next(iter(self.embed_documents([text])), [])
 
     def _explained(self, error: Exception) -> ModelError:
-        fault = classify(error, key=self._endpoint.key, key_setting=self._endpoint.key_setting)
+        fault = self._endpoint.classify(error)
         if fault is None:
             return ModelError(
                 f"{self.base_url} did not answer as an embeddings endpoint; "

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from chat_agent.common.models_file import NamedModel
-from chat_agent.models.errors import BodyError, ModelError, classify
+from chat_agent.models.errors import BodyError, Fault, ModelError, classify
 from chat_agent.settings import Settings, is_loopback
 
 _OPENAI = "https://api.openai.com/v1"
@@ -43,13 +43,16 @@ class Endpoint:
         """The headers that the models file adds to each request."""
         return self.entry.headers if self.entry else {}
 
+    def classify(self, error: Exception) -> Fault | None:
+        """What an error from this endpoint means, with its key and secret headers hidden."""
+        secrets = [self.key or "", *(self.entry.secrets if self.entry else ())]
+        return classify(error, secrets=secrets, key_setting=self.key_setting)
+
     def reworded(self, error: ModelError) -> ModelError:
-        """The error with the models file's settings in place of the variables, and no secret."""
+        """The error with the models file's settings in place of the variables."""
         if self.entry is None:
             return error
         sentence, table = str(error), f"[{self.entry.name}] in the models file"
-        for secret in self.entry.secrets:
-            sentence = sentence.replace(secret, "…")
         if self.entry.url:
             sentence = re.sub(r"(OPENAI|CHAT_AGENT_EMBEDDING)_BASE_URL", "its url", sentence)
         sentence = re.sub(r"CHAT_AGENT_(EMBEDDING_)?MODEL\b", table, sentence)
@@ -76,7 +79,7 @@ class Endpoint:
                 raise BodyError(response.json() if is_json else response.text, response)
             return [model for model in response.json()["data"] or [] if model["id"]]
         except (httpx2.HTTPError, BodyError, ValueError, KeyError, TypeError) as error:
-            if fault := classify(error, key=self.key, key_setting=self.key_setting):
+            if fault := self.classify(error):
                 raise ModelError(fault.sentence, fault) from None
             raise ModelError(
                 f"{self.url} did not answer as an OpenAI-compatible endpoint; "

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
@@ -160,11 +161,11 @@ class BodyError(Exception):
 
 
 def classify(
-    error: Exception, *, key: str | None = None, key_setting: str = "OPENAI_API_KEY"
+    error: Exception, *, secrets: Sequence[str] = (), key_setting: str = "OPENAI_API_KEY"
 ) -> Fault | None:
     """Work out what a provider's error means, or return None if it is not a provider's.
 
-    `key` is hidden in the fault's sentence, and `key_setting` is the setting that it names.
+    `secrets` are hidden in the fault's sentence, and `key_setting` is the setting that it names.
     """
     if isinstance(error, ModelError):
         return error.fault
@@ -190,7 +191,7 @@ def classify(
         rule = _BROKEN  # OpenRouter answers so while other requests have reserved the credit.
     else:
         rule = _match(status, text)
-    said = one_line(without_keys(storable(_message_in(body)), key), 200).rstrip(".")
+    said = one_line(without_keys(storable(_message_in(body)), *secrets), 200).rstrip(".")
     detail = ": ".join(filter(None, [f"HTTP {status}" if status else "", said]))
     step = rule.next_step.format(key_setting=key_setting)
     sentence = f"{rule.cause} ({detail}); {step}." if detail else f"{rule.cause}; {step}."
@@ -203,7 +204,7 @@ def classify(
         retry_after,
         tokens,
         status,
-        without_keys(text, key and key.lower()),
+        without_keys(text, *map(str.lower, secrets)),
     )
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from langgraph.store.base import BaseStore
 
 from chat_agent.common.models_file import Price
 from chat_agent.common.sync_async import Steps, blocking
+from chat_agent.common.users import LOCAL_USER
 from chat_agent.context import current_thread, current_user
 from chat_agent.messages.notes import now
 from chat_agent.models import ledger
@@ -79,6 +80,12 @@ def paid_by(payer: Payer | None) -> Iterator[None]:
         yield
     finally:
         _payer.reset(token)
+
+
+def paid_by_server() -> AbstractContextManager[None]:
+    """Charge the calls in this block, which serve every user alike, to the local user."""
+    payer = current_payer()
+    return paid_by(payer and Payer(payer.store, LOCAL_USER))
 
 
 def current_payer() -> Payer | None:

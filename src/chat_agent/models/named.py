@@ -74,7 +74,10 @@ class NamedChat(ChatEndpoint):
         request = super()._request([*map(self._own_fields, messages)], stop, kwargs, reply)
         if request["path"] == "/responses":
             request["body"] |= {k: v for k, v in body.items() if k not in _TRANSLATED}
-        omitted = _ACCOUNT_HEADERS if self.entry.url and not is_openai else ()
+        omitted = [*_ACCOUNT_HEADERS] if self.entry.url and not is_openai else []
+        if self.entry.url and not self.entry.key:
+            # A gateway that takes its key in another header may refuse a made-up bearer token.
+            omitted.append("Authorization")
         headers = dict.fromkeys(omitted, openai.Omit()) | self.endpoint.headers
         return {**request, "options": {"headers": headers}}
 

@@ -2,6 +2,8 @@
 
 from starlette.responses import JSONResponse
 
+# A refusal from a standard route has no field for its code, so this header carries it.
+CODE_HEADER = "x-refusal-code"
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 

@@ -16,7 +16,7 @@ from langgraph_sdk.sse import BytesLineDecoder, SSEDecoder
 from starlette.datastructures import Headers
 from starlette.types import Message, Scope
 
-from chat_agent.server.errors import Refused
+from chat_agent.server.errors import CODE_HEADER, Refused
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class Response:
         if start["status"] >= 400:
             detail = _detail(await self.read() if "type" in start else b"")
             wait = {name: self.headers[name] for name in ["retry-after"] if name in self.headers}
-            raise Refused(start["status"], detail, headers=wait)
+            raise Refused(start["status"], detail, code=self.headers.get(CODE_HEADER), headers=wait)
 
     async def read(self) -> bytes:
         """The whole body."""

@@ -52,7 +52,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         """Send the provider's answer to a request for a chat completion."""
         provider = self.server.provider
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        length = int(self.headers["content-length"])
+        if len(sent := self.rfile.read(length)) < length:
+            raise ConnectionError("The client hung up in the middle of its request.")
+        body = json.loads(sent)
         if not self._authorised():
             return
         if not body.get("messages"):

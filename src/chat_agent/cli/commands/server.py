@@ -70,9 +70,10 @@ def models(as_json: bool) -> None:
     show_default=True,
 )
 @click.option("--days", type=click.IntRange(1, 366), default=30, show_default=True)
+@options.conversation
 @options.as_json
 def usage(by: str, days: int, as_json: bool) -> None:
-    """Show the tokens and the money that were spent. Staff see everyone's."""
+    """Show the tokens and the money that were spent: everyone's for staff, each reply's with -c."""
     from chat_agent.cli import usage
 
     usage.usage(by, days, as_json)

@@ -19,6 +19,7 @@ from langgraph_sdk import Auth
 
 from chat_agent.common.users import ROOT_NAMESPACE, hash_key
 from chat_agent.models import ledger
+from chat_agent.server.errors import CODE_HEADER
 from chat_agent.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ class RunLimits:
         searches = [_recent(user), *([] if budget is None else [ledger.spent_today(user)])]
         recent, *spent = await store.abatch(searches)
         if budget is not None and (refusal := ledger.budget_refusal(spent[0], budget)):
-            raise _refused(refusal, ledger.seconds_to_tomorrow())
+            raise _refused(refusal, "overBudget", ledger.seconds_to_tomorrow())
         is_near = self._check(own, recent, room_for=1) < _NEAR_LIMIT
         if not is_near:
             own.times.append(_now())
@@ -93,7 +94,7 @@ class RunLimits:
             return -over
         wait = math.ceil((times[over - 1] - since) / 1000)
         detail = f"The limit is {self._limit} runs a minute; try again in {wait} seconds."
-        raise _refused(detail, wait)
+        raise _refused(detail, "tooManyRuns", wait)
 
     async def _save(self, store: BaseStore, user: str, own: _Starts) -> None:
         async with own.saving:
@@ -119,8 +120,9 @@ def _namespace(user: str) -> tuple[str, ...]:
     return (ROOT_NAMESPACE, "runs", hash_key(user))
 
 
-def _refused(detail: str, seconds: int) -> Auth.exceptions.HTTPException:
-    return Auth.exceptions.HTTPException(429, detail, {"Retry-After": str(seconds)})
+def _refused(detail: str, code: str, seconds: int) -> Auth.exceptions.HTTPException:
+    headers = {"Retry-After": str(seconds), CODE_HEADER: code}
+    return Auth.exceptions.HTTPException(429, detail, headers)
 
 
 def _now() -> int:

@@ -9,7 +9,6 @@ from chat_agent.client.types import Message
 from chat_agent.server.transcript import is_answer, messages_in, removal
 
 Event = tuple[str, Raw]
-_USAGE = ("input_tokens", "output_tokens", "total_tokens")
 
 
 class EventReader:
@@ -126,10 +125,7 @@ class EventReader:
         if rest := message.text[sum(map(len, self._shown["text"])) :]:
             yield "text", {"text": rest}
         self._shown = {"text": [], "reasoning": []}
-        usage = raw.get("usage_metadata") or {}
-        self._usage.update({name: usage[name] for name in _USAGE if name in usage})
-        if cached := (usage.get("input_token_details") or {}).get("cache_read"):
-            self._usage["cached_tokens"] += cached
+        self._usage.update(message.usage)
         if message.cost is not None:
             self._cost = (self._cost or 0) + message.cost
         self._warnings += message.warnings

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from chat_agent.client.messages import Raw
+from chat_agent.client.messages import Raw, notes_of
 from chat_agent.common.users import hash_key
 from chat_agent.messages.questions import question_text
 from chat_agent.server.transcript import merged, messages_in, unreplaced_answers, unsaved_work
@@ -37,6 +37,12 @@ class View:
     def messages(self) -> list[Raw]:
         """The whole transcript."""
         return merged(self.saved, self.unsaved) if self.unsaved else self.saved
+
+    @property
+    def last_model(self) -> str | None:
+        """The model that was asked for the last reply, whether or not a fallback stood in."""
+        replies = (notes_of(raw) for raw in reversed(self.messages) if raw["type"] == "ai")
+        return next((notes.get("fallback_for") or notes.get("model") for notes in replies), None)
 
     @property
     def for_staff(self) -> Raw | None:

@@ -112,13 +112,15 @@ class Answer:
         return "length" if self._reply.get("cut") else "stop"
 
     def _extras(self) -> Raw:
-        return {"warnings": self._warnings} if self._warnings else {}
+        extras = {"warnings": self._warnings, "fallback_for": self._reply.get("fallback_for")}
+        return {name: value for name, value in extras.items() if value}
 
     def _usage(self) -> dict[str, Any]:
-        used = self._reply["usage"]
+        used, cost = self._reply["usage"], self._reply["cost"]
         return {
             "prompt_tokens": used.get("input_tokens", 0),
             "completion_tokens": used.get("output_tokens", 0),
             "total_tokens": used.get("total_tokens", 0),
             "prompt_tokens_details": {"cached_tokens": used.get("cached_tokens", 0)},
+            **({} if cost is None else {"cost": cost}),
         }

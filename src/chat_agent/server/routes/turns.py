@@ -115,7 +115,11 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
     if now.for_staff is None:
         if owner is not who:
             raise Refused(403, "These calls wait for the user's own decision.", code="forUser")
-        return _streamed(await runs.start(who, thread, resume=resume, **turn.for_run(who)))
+        given = turn.for_run(who)
+        # Another client than the one that began the turn may decide, and cannot know its model.
+        if (model := now.last_model) in who.services.settings.model_choices()[1:]:
+            given["context"].setdefault("model", model)
+        return _streamed(await runs.start(who, thread, resume=resume, **given))
     if not who.is_staff:
         raise Refused(403, "These calls wait for the staff's decision.", code="forStaff")
     # The turn goes on as its user, with nothing of the approver's.
