@@ -16,7 +16,7 @@ from benchmarks.servers import prepared
 from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ServerDown
 from chat_agent.client.messages import message_of
-from chat_agent.launcher.launch import is_listening
+from chat_agent.launcher.ports import is_listening
 from chat_agent.testing.answers import call, say
 from chat_agent.testing.strict import text_of
 from tests.support.servers import ROOT, Server, eventually

@@ -69,6 +69,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("chat_agent.settings.ENV_FILE", Path(".env"))
     monkeypatch.setenv("CHAT_AGENT_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("CHAT_AGENT_KEEP_ALIVE", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -136,6 +136,7 @@ class ClientSettings(BaseModel):
     api_key: _Key | None = None
     graph: str | None = None
     memory: Annotated[Literal["thread", "user"], BeforeValidator(_lower)] = "thread"
+    keep_alive: float = Field(default=300, ge=0, allow_inf_nan=False)
     data_dir: _Path = Field(
         default_factory=lambda: platformdirs.user_data_path("chat-agent", appauthor=False)
     )

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from chat_agent.cli.main import main
+from tests.cli.places import servers_at
+from tests.support.servers import Serve, eventually
 
 
 @pytest.fixture
@@ -31,3 +33,11 @@ def cli(command, server, model, user, monkeypatch):
     """The command, as this test's user on the shared server."""
     monkeypatch.setenv("CHAT_AGENT_URL", server.url)
     return lambda *arguments, **options: command("-u", user, *arguments, **options)
+
+
+@pytest.fixture
+def place(tmp_path):
+    """Settings that point at a port where nothing answers."""
+    place = Serve(tmp_path)
+    yield place
+    assert eventually(lambda: not servers_at(place))

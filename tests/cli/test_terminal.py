@@ -7,12 +7,12 @@ import threading
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-import psutil
-import pytest
-
-from chat_agent.launcher.launch import is_listening, server_at
+from chat_agent.launcher.launch import BackgroundServer
+from chat_agent.launcher.ports import is_listening
+from chat_agent.settings import Settings
+from tests.cli.places import servers_at
 from tests.support.provider import KEY, call, say
-from tests.support.servers import BIN, Serve, eventually, missing, run_command
+from tests.support.servers import BIN, eventually, missing, run_command
 
 TOOL = """
 from pathlib import Path
@@ -49,27 +49,6 @@ class Terminal:
 
     def is_closed(self):
         return self.do("has-session").returncode != 0
-
-
-@pytest.fixture
-def place(tmp_path):
-    """Settings that point at a port where nothing answers."""
-    place = Serve(tmp_path)
-    yield place
-    assert eventually(lambda: not servers_at(place))
-
-
-def servers_at(place):
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.cmdline()[-3:] == [
-                "chat_agent.server.hosts.dev.main",
-                "127.0.0.1",
-                str(place.port),
-            ]:
-                found.append(process)
-    return found
 
 
 def test_two_terminals_share_a_server_that_ends_with_the_last(place, model, request):
@@ -126,10 +105,12 @@ def test_two_terminals_share_a_server_that_ends_with_the_last(place, model, requ
 def test_a_server_is_started_again_in_the_instant_after_a_kill(place, model, monkeypatch):
     for name, value in {**place.env, **model.env}.items():
         monkeypatch.setenv(name, value)
-    with server_at(place.url, place.data, nullcontext) as revive, place.client() as client:
+    server = BackgroundServer.at_url(Settings.load())
+    with server.leased(), place.client() as client:
+        server.start_if_needed(nullcontext)
         client.conversation("kept").send("hi")
         servers_at(place)[0].kill()
-        revive()
+        server.start_if_needed(nullcontext)
         assert [conversation.name for conversation in client.conversations()] == ["kept"]
 
 

@@ -2,7 +2,7 @@ import click
 import numpy as np
 import pytest
 
-from chat_agent.cli.embeddings import prepare_embeddings
+from chat_agent.cli.downloads import prepare_embeddings
 from chat_agent.models.embeddings import configured_embeddings
 from chat_agent.models.errors import ModelError
 from chat_agent.models.local.embeddings import DEFAULT, LocalEmbeddings

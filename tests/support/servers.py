@@ -37,6 +37,8 @@ def environment(**settings):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(SETTING_PREFIXES)}
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server compiles the project anew
     quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+    # A server that a command starts for itself must not outlive the test.
+    kept["CHAT_AGENT_KEEP_ALIVE"] = "0"
     return {**kept, **quiet, **{name: str(value) for name, value in settings.items()}}
 
 

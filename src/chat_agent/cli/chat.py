@@ -14,15 +14,11 @@ from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
 
 from chat_agent.cli import approving, attaching, facts, render, usage
-from chat_agent.cli.commands.options import shared_option
+from chat_agent.cli.commands.options import shared_option, turn_options
+from chat_agent.cli.connecting import kept_connected
+from chat_agent.cli.errors import EXPECTED
+from chat_agent.cli.lookup import existing, lookup
 from chat_agent.cli.screen import decoded, say, warn
-from chat_agent.cli.session import (
-    EXPECTED,
-    existing,
-    kept_connected,
-    lookup,
-    turn_options,
-)
 from chat_agent.client import ChatClient, ChatError, Conversation, Event, InvalidInput, ToolCall
 from chat_agent.messages.questions import question_text, typed_answer
 

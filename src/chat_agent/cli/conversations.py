@@ -7,9 +7,10 @@ from dataclasses import asdict
 import click
 
 from chat_agent.cli import render
-from chat_agent.cli.commands.options import shared_option
+from chat_agent.cli.commands.options import shared_option, turn_options
+from chat_agent.cli.connecting import connected
+from chat_agent.cli.lookup import existing, lookup
 from chat_agent.cli.screen import counted, decoded, say, warn, write, write_json
-from chat_agent.cli.session import connected, existing, lookup, turn_options
 from chat_agent.client import ChatError, Event, InvalidInput
 from chat_agent.client.files import load
 from chat_agent.messages.questions import question_text, typed_answer

@@ -10,10 +10,12 @@ from urllib.parse import urlsplit
 
 import click
 
+from chat_agent.cli.connecting import restart_advice, settings_ignored_by
 from chat_agent.cli.embeddings import check_recall
 from chat_agent.cli.screen import counted, say
 from chat_agent.client import ChatClient, ChatError, ServerDown
-from chat_agent.launcher.launch import is_listening
+from chat_agent.launcher.launch import BackgroundServer
+from chat_agent.launcher.ports import is_listening
 from chat_agent.models.endpoint import configured, endpoint_of
 from chat_agent.models.errors import ModelError
 from chat_agent.models.local.weights import locate
@@ -140,7 +142,12 @@ def _server(settings: Settings) -> str:
     try:
         with ChatClient() as client:
             yours = counted(len(client.conversations()), "conversation")
-            return f"{settings.url} has {yours} of yours; restart it to apply changed settings"
+            background = BackgroundServer.at_url(settings)
+            if background and background.is_running():
+                return f"{settings.url} has {yours} of yours; `chat-agent stop` ends it"
+            if ignored := settings_ignored_by(client):
+                raise SettingsError(restart_advice(ignored))
+            return f"{settings.url} has {yours} of yours"
     except ServerDown:
         url = urlsplit(settings.url)
         if is_loopback(url.hostname) and not is_listening(str(url.hostname), url.port or 80):

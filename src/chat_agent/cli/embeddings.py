@@ -1,43 +1,16 @@
-"""The embedding model in the terminal: offering the local one, and checking any."""
+"""`doctor`'s check of the embedding model."""
 
-import sys
 import time
 from contextlib import suppress
 
-import click
-
-from chat_agent.cli.screen import counted, errors, warn
+from chat_agent.cli.screen import counted
 from chat_agent.client import ChatClient, ChatError
 from chat_agent.client.loop import run
 from chat_agent.common.timing import QUESTION_SECONDS
 from chat_agent.models import embeddings
 from chat_agent.models.errors import ModelError
-from chat_agent.models.local.embeddings import DEFAULT_MB, LocalEmbeddings, is_installed
-from chat_agent.settings import Settings, export_env_file
-
-_OFFER = (
-    "A small model on this machine lets the agent recall by meaning, in Chinese and English. "
-    f"Download it now ({DEFAULT_MB} MB)?"
-)
-
-
-def prepare_embeddings(settings: Settings) -> None:
-    """Offer the model once if it suits, and download it if it is wanted. Chat works without it."""
-    is_open = embeddings.suits_local_model(settings) and not embeddings.answer_to_offer(settings)
-    if is_open and is_installed() and sys.stdin.isatty():
-        agreed = click.confirm(_OFFER, default=True, err=True)
-        settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
-        answer = embeddings.LOCAL if agreed else embeddings.NONE
-        (settings.data_dir / embeddings.ANSWER_FILE).write_text(answer, encoding="utf-8")
-    model = embeddings.configured_embeddings(settings)
-    if isinstance(model, LocalEmbeddings):
-        export_env_file()  # The hub's library reads HF_ENDPOINT from the environment.
-        try:
-            if not model.on_disk():
-                with errors.status(f"Downloading {model.model}…"):
-                    model.fetch()
-        except ModelError as error:
-            warn(f"Recall goes by words for now. {error}")
+from chat_agent.models.local.embeddings import LocalEmbeddings
+from chat_agent.settings import Settings
 
 
 def check_recall(settings: Settings) -> str:

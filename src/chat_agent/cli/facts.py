@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from chat_agent.cli.connecting import connected
 from chat_agent.cli.screen import say, write_json
-from chat_agent.cli.session import connected
 from chat_agent.client import ChatClient, InvalidInput
 
 

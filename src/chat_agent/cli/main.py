@@ -49,6 +49,6 @@ def main() -> None:
     except click.Abort:
         sys.exit(130)
     except Exception as error:
-        from chat_agent.cli.session import exit_for
+        from chat_agent.cli.errors import exit_for
 
         exit_for(error)

@@ -13,8 +13,8 @@ from rich.segment import Segment
 from rich.spinner import Spinner
 from rich.text import Text
 
+from chat_agent.cli.lookup import short_id
 from chat_agent.cli.screen import console, plain, say, warn, when
-from chat_agent.cli.session import short_id
 from chat_agent.client import Conversation, Event, Match, Message, Reply, ToolCall, Why
 from chat_agent.common.cjk_markdown import unspaced_emphasis
 from chat_agent.common.formulas import formulas

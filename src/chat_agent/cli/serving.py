@@ -1,16 +1,19 @@
-"""`chat-agent serve`: the server in the foreground, on the working folder's manifest or ours."""
+"""`chat-agent serve`, which runs a server in the foreground, and `chat-agent stop`."""
 
 import threading
 import time
 import webbrowser
 from urllib.parse import urlsplit
 
+from chat_agent.cli.downloads import fetch_local_model
 from chat_agent.cli.screen import say
-from chat_agent.cli.session import fetch_local_model
 from chat_agent.client import InvalidInput
-from chat_agent.launcher.launch import check_can_listen, is_listening
+from chat_agent.launcher.errors import LaunchError
+from chat_agent.launcher.launch import BackgroundServer
+from chat_agent.launcher.leases import Leases, end_idle_servers
 from chat_agent.launcher.manifest import OUR_MANIFEST, has_own_auth, manifest_to_serve
-from chat_agent.settings import Settings, is_loopback
+from chat_agent.launcher.ports import check_can_listen, is_listening
+from chat_agent.settings import ClientSettings, Settings, is_loopback
 
 
 def serve(host: str | None, port: int | None, open_page: bool, adopter: str | None) -> None:
@@ -28,6 +31,10 @@ def serve(host: str | None, port: int | None, open_page: bool, adopter: str | No
     has_jwts = settings.jwt_secret or settings.jwks_url
     if adopter is not None and not (has_jwts or adopter in settings.api_keys.values()):
         raise InvalidInput("--adopt takes one of the names in CHAT_AGENT_API_KEYS.")
+    # An idle background server gives up its data folder and its port.
+    end_idle_servers(settings.data_dir)
+    if is_loopback(host):
+        BackgroundServer(settings, host, port).stop()
     check_can_listen(host, port)
     # The page shows the download itself, and a developer's own graph may need no local model.
     if not open_page and manifest == OUR_MANIFEST:
@@ -38,6 +45,18 @@ def serve(host: str | None, port: int | None, open_page: bool, adopter: str | No
     from chat_agent.server.hosts.dev.main import run
 
     run(host, port, manifest, adopter=adopter)
+
+
+def stop() -> None:
+    """End the background servers at the settings' URL and on their data folder."""
+    settings = ClientSettings.load()
+    at_url = BackgroundServer.at_url(settings)
+    ended = [leases.end_server() for leases in Leases.of_running_servers(settings.data_dir)]
+    if at_url and at_url.is_running():
+        ended.append(at_url.stop())
+    if not all(ended):
+        raise LaunchError("The background server is in use; it ends when its users have left it.")
+    say("Stopped the background server." if ended else "No background server is running.")
 
 
 def _announce(host: str, port: int, open_page: bool) -> None:

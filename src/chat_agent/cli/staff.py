@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from chat_agent.cli import render
+from chat_agent.cli.connecting import connected
+from chat_agent.cli.lookup import existing, short_id
 from chat_agent.cli.screen import escaped_json, say, warn, when, write_json
-from chat_agent.cli.session import connected, existing, short_id
 from chat_agent.client import Conversation, InvalidInput
 from chat_agent.common.text import one_line
 

@@ -10,8 +10,9 @@ from typing import Any
 from rich.progress import Progress
 
 from chat_agent.cli.commands.options import shared_option
+from chat_agent.cli.connecting import connected
+from chat_agent.cli.lookup import existing
 from chat_agent.cli.screen import counted, errors, escaped_json, say, warn, write
-from chat_agent.cli.session import connected, existing
 from chat_agent.client import InvalidInput
 from chat_agent.client.transfer import importing
 from chat_agent.client.transfer.archive import IncompleteExport, as_json, as_markdown

@@ -6,8 +6,9 @@ from typing import Any
 from rich.table import Table
 
 from chat_agent.cli.commands.options import shared_option
+from chat_agent.cli.connecting import connected
+from chat_agent.cli.lookup import existing
 from chat_agent.cli.screen import console, plain, say, warn, when, write_json
-from chat_agent.cli.session import connected, existing
 from chat_agent.client import Conversation, Model, Usage
 from chat_agent.common.text import one_line
 

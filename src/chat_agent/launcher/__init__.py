@@ -1,1 +1,1 @@
-"""Starting a server for the terminal, and sharing it among commands."""
+"""The background server: starting it for the terminal, sharing it, and knowing when to end it."""

@@ -1,7 +1,7 @@
 """Letting the dev server start where text files are not UTF-8 by default, as on Chinese Windows.
 
-`langgraph dev` fails before it loads any of a project's code, so chat_agent_code_page.pth calls
-this as Python starts, for that command only.
+`langgraph dev` fails before it loads any of a project's code, so langgraph_dev.py calls this as
+Python starts, for that command only.
 """
 
 import codecs

@@ -1,140 +1,124 @@
-"""Starting a server for as long as any command needs it."""
+"""The background server: commands start it when they need one, share it, and leave it running."""
 
-import re
-import shutil
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
-from filelock import Timeout
+from chat_agent.launcher.errors import failed_start, unusable_folder
+from chat_agent.launcher.leases import Leases
+from chat_agent.launcher.origin import Origin
+from chat_agent.launcher.ports import background_folder, is_alive, is_listening
+from chat_agent.settings import ClientSettings, is_loopback
 
-from chat_agent.launcher.leases import Leases, is_held
-from chat_agent.settings import SettingsError, is_loopback
+_MODULE = "chat_agent.server.hosts.dev.background"
+START_SECONDS = 120
+_ORPHAN_SECONDS = 5
 
-_START_SECONDS = 120
-_END_SECONDS = 10
-_NEARLY_FULL_BYTES = 2**20
-
-
-class LaunchError(RuntimeError):
-    """The server did not start. The message is one line."""
-
-
-def is_listening(host: str, port: int) -> bool:
-    """Whether anything accepts connections there."""
-    try:
-        socket.create_connection((host, port), timeout=2).close()
-    except OSError:
-        return False
-    return True
+Starting = Callable[[], AbstractContextManager[object]]
 
 
-def _is_alive(host: str, port: int) -> bool:
-    """A server that was just killed still takes connections, and drops them as it ends."""
-    with suppress(OSError), socket.create_connection((host, port), timeout=2) as connection:
-        connection.sendall(b"GET /ok HTTP/1.0\r\n\r\n")
-        if connection.recv(1024):
-            return True
-    return is_listening(host, port)
+class BackgroundServer:
+    """The background server for some settings, whether or not it is running."""
 
+    def __init__(self, settings: ClientSettings, host: str, port: int) -> None:
+        self._settings = settings
+        self._address = (host, port)
+        self._leases = Leases(settings.data_dir, port)
+        self._origin = Origin(self._leases.folder)
 
-def check_can_listen(host: str, port: int) -> None:
-    """Refuse a port that is taken. The dev server would move to another, where nobody looks."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
-        raise LaunchError(
-            f"Cannot listen on {host}:{port} ({str(error.strerror).partition(' (')[0]}); "
-            "another server may already be there, so stop it or use --port."
-        ) from None
+    @classmethod
+    def at_url(cls, settings: ClientSettings) -> "BackgroundServer | None":
+        """The one at the settings' URL, or None if a command could not start a server there."""
+        url = urlsplit(settings.url)
+        if url.scheme != "http" or url.path or not is_loopback(url.hostname):
+            return None
+        return cls(settings, str(url.hostname), url.port or 80)
 
+    def is_running(self) -> bool:
+        """Whether it answers. A server that was started by hand does not count."""
+        return background_folder(*self._address) is not None
 
-@contextmanager
-def server_at(
-    url: str, data_folder: Path, starting: Callable[[], AbstractContextManager[object]]
-) -> Iterator[Callable[[], None]]:
-    """Have a server at a loopback `url` meanwhile. `starting` wraps a start, if one is needed.
-
-    Yields a function that starts it again if it has gone.
-    """
-    parts = urlsplit(url)
-    if parts.scheme != "http" or parts.path or not is_loopback(parts.hostname):
-        yield lambda: None
-        return
-    host, port = str(parts.hostname), parts.port or 80
-    leases = Leases(data_folder, port)
-
-    def ensure() -> None:
-        try:
-            with leases.startup_lock:
-                if not _is_alive(host, port):
-                    with starting():
-                        _start(host, port, data_folder / "server.log")
-        except OSError as error:
-            raise _unusable(data_folder, error) from None
-
-    try:
-        data_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with leases.startup_lock:
-            lease = leases.take()
-    except OSError as error:
-        raise _unusable(data_folder, error) from None
-    try:
-        ensure()
-        yield ensure
-    finally:
-        lease.release()
-        _wait_for_end(leases)
-
-
-def _start(host: str, port: int, log: Path) -> None:
-    # Detached, so that it outlives this terminal if another is using it.
-    detach = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-    command = [sys.executable, "-P", "-X", "utf8", "-m", "chat_agent.server.hosts.dev.main"]
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            [*command, host, str(port)],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-            creationflags=detach,
+    def is_outdated(self) -> bool:
+        """Whether it runs, but with other settings or older code than a new one would have."""
+        folder = background_folder(*self._address)
+        return folder is not None and (
+            folder != self._settings.data_dir or self._origin.is_outdated()
         )
-    deadline = time.monotonic() + _START_SECONDS
-    while not is_listening(host, port):
-        if process.poll() is not None or time.monotonic() > deadline:
-            process.kill()
-            said = re.findall("^chat-agent: (.*)", log.read_text("utf-8", "replace"), re.M)
-            kind = SettingsError if process.returncode == 2 else LaunchError
-            unsaid = _full_disk(log.parent) or f"The server did not start; see {log}."
-            raise kind(said[-1] if said else unsaid)
-        time.sleep(0.05)
 
+    def stop(self) -> bool:
+        """End it, and return whether it has ended. One that is in use ends when that use does."""
+        if (folder := background_folder(*self._address)) is None:
+            return True
+        if not Leases(folder, self._address[1]).end_server():
+            return False
+        # A server whose data folder was deleted has lost its lock, and is about to end by itself.
+        deadline = time.monotonic() + _ORPHAN_SECONDS
+        while self.is_running():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.02)
+        return True
 
-def _unusable(folder: Path, error: OSError) -> LaunchError:
-    otherwise = f"Cannot use {folder} ({error}); check CHAT_AGENT_DATA_DIR."
-    return LaunchError(_full_disk(folder if folder.exists() else folder.parent) or otherwise)
+    @contextmanager
+    def leased(self) -> Iterator[None]:
+        """Keep it from ending meanwhile. Its idle time counts from the end of the block."""
+        folder = background_folder(*self._address) or self._settings.data_dir
+        with ExitStack() as stack:
+            try:
+                self._settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+                stack.enter_context(self._leases.lease(self._settings.keep_alive))
+            except OSError as error:
+                raise unusable_folder(self._settings.data_dir, error) from None
+            # A server that was in use may have stayed, although it has another data folder.
+            theirs = Leases(folder, self._address[1])
+            if folder != self._settings.data_dir and theirs.has_server():
+                with suppress(OSError):
+                    stack.enter_context(theirs.lease(self._settings.keep_alive))
+            yield
 
+    def start_if_needed(self, starting: Starting) -> None:
+        """Start it unless something answers at its address. `starting` wraps such a start."""
+        if is_alive(*self._address):
+            return
+        try:
+            # A data folder has one server at a time, and an idle one on another port gives way.
+            for other in Leases.of_running_servers(self._settings.data_dir):
+                if other.folder != self._leases.folder:
+                    other.end_server()
+            with self._leases.startup_lock:
+                if not is_alive(*self._address):
+                    with starting():
+                        self._start()
+        except OSError as error:
+            raise unusable_folder(self._settings.data_dir, error) from None
 
-def _full_disk(folder: Path) -> str | None:
-    """Say so if the disk is full. The server cannot, since its log is on that disk."""
-    with suppress(OSError):
-        if shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES:
-            return f"The disk is full; free some space for {folder}, then try again."
-    return None
-
-
-def _wait_for_end(leases: Leases) -> None:
-    """If no other command needs the server, wait until it has ended and freed the data folder."""
-    deadline = time.monotonic() + _END_SECONDS
-    while is_held(leases.server) and time.monotonic() < deadline:
-        with suppress(Timeout), leases.startup_lock.acquire(blocking=False):
-            if leases.any_held():
+    def _start(self) -> None:
+        deadline, log = time.monotonic() + START_SECONDS, self._settings.data_dir / "server.log"
+        # A command that was killed may have left a server that is still starting.
+        while self._leases.has_server() and time.monotonic() < deadline:
+            if is_alive(*self._address):
                 return
-        time.sleep(0.05)
+            time.sleep(0.02)
+        self._origin.record_start()
+        self._leases.start_keep_alive()
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-X", "utf8", "-m", _MODULE, *map(str, self._address)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                # These detach it, so that it outlives this terminal.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        try:
+            while not is_listening(*self._address):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise failed_start(log, process.returncode)
+                time.sleep(0.02)
+        except BaseException:
+            process.kill()
+            raise

@@ -1,6 +1,5 @@
 """The embedding model that the settings name: at an OpenAI-compatible endpoint, or local."""
 
-import os
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
@@ -9,14 +8,12 @@ from urllib.parse import urlsplit
 import httpx2
 from langchain_core.embeddings import Embeddings
 
+from chat_agent.models.embedding_offer import LOCAL, NONE, answer_to_offer
 from chat_agent.models.endpoint import Endpoint, configured, endpoint_of
 from chat_agent.models.errors import BodyError, ModelError
 from chat_agent.models.metering import Tokens, current_payer
 from chat_agent.settings import Settings
 
-LOCAL, NONE = "local", "none"
-# This file in the data folder holds the user's answer when the local model was offered.
-ANSWER_FILE = "embeddings-answer"
 _KEY_SETTING = "CHAT_AGENT_EMBEDDING_API_KEY"
 _TIMEOUT_SECONDS = 60
 # The sentences about errors were written for the chat model, so they name its settings.
@@ -106,20 +103,6 @@ def configured_embeddings(settings: Settings) -> Embeddings | None:
     from chat_agent.models.local.embeddings import DEFAULT, local_embeddings
 
     return local_embeddings((local_name or DEFAULT) if prefix.lower() == LOCAL else name)
-
-
-def suits_local_model(settings: Settings) -> bool:
-    """Whether no embedding model is set, and there is no provider that might have one."""
-    chat = configured(settings)
-    return not settings.embedding_model and (not chat or chat.key_setting == "DEEPSEEK_API_KEY")
-
-
-def answer_to_offer(settings: Settings) -> str | None:
-    """Return LOCAL or NONE if the user has been offered the local model, and it still suits."""
-    file = settings.data_dir / ANSWER_FILE
-    if not suits_local_model(settings) or not os.path.isfile(file):  # noqa: PTH113 (never raises)
-        return None
-    return LOCAL if file.read_bytes().strip() == LOCAL.encode() else NONE
 
 
 def _endpoint(settings: Settings) -> Endpoint | None:

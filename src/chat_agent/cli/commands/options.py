@@ -3,9 +3,12 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from chat_agent.client.types import Options
 
 _Command = Callable[..., Any]
 
@@ -27,6 +30,15 @@ def shared_option(name: str) -> Any:
     return click.get_current_context().meta.get(name)
 
 
+def turn_options() -> "Options":
+    """What the command line gives to each turn."""
+    return {
+        "model": shared_option("model"),
+        "state": shared_option("state"),
+        "context": shared_option("context"),
+    }
+
+
 def _shared(*names: str, **settings: Any) -> Callable[[_Command], _Command]:
     def keep(context: click.Context, parameter: click.Parameter, value: Any) -> None:
         if value is not None:
@@ -43,7 +55,7 @@ yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 # These are read with `shared_option`.
 conversation = _shared("-c", "--conversation", metavar="NAME", help="Its name, title or id.")
 user = _shared("-u", "--user", metavar="ID", help="Whose conversations; ignored with a key.")
-model = _shared("--model", metavar="NAME", help="The model for these turns.")
+model = _shared("-m", "--model", metavar="NAME", help="The model for these turns.")
 memory = _shared(
     "--memory",
     type=click.Choice(["thread", "user"]),

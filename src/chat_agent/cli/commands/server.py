@@ -45,6 +45,14 @@ def serve(host: str | None, port: int | None, open_page: bool, adopt: str | None
 
 
 @click.command()
+def stop() -> None:
+    """End the server that an earlier command left running."""
+    from chat_agent.cli import serving
+
+    serving.stop()
+
+
+@click.command()
 def doctor() -> None:
     """Check the settings, endpoint, model, tools and storage."""
     from chat_agent.cli import doctor
@@ -79,4 +87,4 @@ def usage(by: str, days: int, as_json: bool) -> None:
     usage.usage(by, days, as_json)
 
 
-COMMANDS = (init, new, serve, doctor, models, usage)
+COMMANDS = (init, new, serve, stop, doctor, models, usage)

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, model_serializer
 
 from chat_agent.client.connection import API_VERSION
+from chat_agent.launcher.digests import shown_digests
 from chat_agent.memory.user.facts import FactChanged, FactError, Facts
 from chat_agent.messages.files import MOST_MEGABYTES
 from chat_agent.server.caller import Caller
@@ -74,6 +75,10 @@ async def me(who: Who) -> Any:
         "models": settings.model_choices(),
         "max_request_mb": settings.max_request_mb,
         "max_file_mb": MOST_MEGABYTES,
+        # With these the terminal warns of settings that the server was not started with.
+        "settings": {}
+        if who.only_chats
+        else shown_digests(settings, with_secrets=not who.is_signed_in),
         "download": download if download.total else None,
         # Only a client of version 0.1, which uses the standard routes itself, reads these two.
         "selects": who.services.host.selects_fields,

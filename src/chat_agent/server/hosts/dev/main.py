@@ -1,30 +1,41 @@
 """Running the dev server without the `langgraph` command, which needs a project and reports usage.
 
-`chat-agent serve` calls `run`. The launcher runs this module, for a server that ends when unused.
+`chat-agent serve` and the background server both call `run`.
 """
 
 import importlib
 import os
-import signal
 import sys
-import threading
-import time
+from collections.abc import Sequence
 
 from chat_agent.launcher.code_page import prepare_dev_server
-from chat_agent.launcher.leases import Leases
-from chat_agent.launcher.manifest import OUR_MANIFEST, Manifest, manifest_to_serve
+from chat_agent.launcher.manifest import OUR_MANIFEST, Manifest
 from chat_agent.server.gc_tuning import collector_paused
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
-from chat_agent.settings import ClientSettings, enter_dev_server
+from chat_agent.settings import enter_dev_server
 
 _JOBS = 100
-_GRACE_SECONDS = 3
 _QUIET = {"LANGGRAPH_NO_VERSION_CHECK": "true", "LOG_LEVEL": "WARNING", "LOG_COLOR": "false"}
 _PASSED_ON = ("graphs", "auth", "http", "checkpointer", "store", "webhooks", "ui", "ui_config")
 
 
-def run(address: str, port: int, manifest: Manifest, *, adopter: str | None = None) -> None:
-    """Serve until interrupted. `adopter` is first given what was said before there were keys."""
+def run(
+    address: str,
+    port: int,
+    manifest: Manifest,
+    *,
+    adopter: str | None = None,
+    headers: Sequence[tuple[str, str]] = (),
+) -> None:
+    """Serve until interrupted.
+
+    Args:
+        address: The host name or address to listen on.
+        port: The port to listen on.
+        manifest: What to serve.
+        adopter: A user who is first given what was said before there were keys.
+        headers: Names and values to add to every answer.
+    """
     with errors_in_one_line(), collector_paused():
         from langgraph_api.cli import run_server
 
@@ -52,28 +63,7 @@ def run(address: str, port: int, manifest: Manifest, *, adopter: str | None = No
         env=_QUIET,
         # One user's careless tool should slow the server, not fail.
         allow_blocking=True,
+        headers=[*headers],
         timeout_graceful_shutdown=1,
         **{key: manifest[key] for key in _PASSED_ON if key in manifest},
     )
-
-
-def _end_with_last_lease(leases: Leases) -> None:
-    leases.wait_until_unused()
-    signal.raise_signal(signal.SIGINT)
-    time.sleep(_GRACE_SECONDS)
-    os._exit(0)
-
-
-def _run_while_needed(address: str, port: int) -> None:
-    with errors_in_one_line():
-        leases = Leases(ClientSettings.load().data_dir, port)
-        manifest = manifest_to_serve(only_if_ours=True)
-    leases.server.acquire()
-    # A shell starts background jobs with this signal ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=_end_with_last_lease, args=(leases,), daemon=True).start()
-    run(address, port, manifest)
-
-
-if __name__ == "__main__":
-    _run_while_needed(sys.argv[1], int(sys.argv[2]))
