@@ -45,6 +45,19 @@ def visit(browser, shared_page, server, model, user):
 
 
 @pytest.fixture
+def another_tab(browser, server, model, user):
+    """Opens the page in one more tab of a browser that only this test uses."""
+    with browser.new_context(locale="en-US") as context, ExitStack() as stack:
+
+        def another_tab(place="", *, url=server.url):
+            tab = stack.enter_context(Tab(context.new_page(), url))
+            tab.page.goto(f"{url}/chat?user={user}#{place}")
+            return tab
+
+        yield another_tab
+
+
+@pytest.fixture
 def tab(visit):
     return visit()
 

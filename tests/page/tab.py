@@ -1,5 +1,7 @@
 """The page as a user meets it."""
 
+from mimetypes import guess_type
+
 from playwright.sync_api import expect
 
 
@@ -32,9 +34,10 @@ class Tab:
     def __exit__(self, *exception):
         for event, listener in self._listeners.items():
             self.page.remove_listener(event, listener)
-        self.page.unroute_all(behavior="ignoreErrors")
-        # Or the next test would hear from this one's page.
-        self.page.goto("about:blank")
+        if not self.page.is_closed():
+            self.page.unroute_all(behavior="ignoreErrors")
+            # Or the next test would hear from this one's page.
+            self.page.goto("about:blank")
         assert not self._problems(), self._problems()
 
     def button(self, name, within=None):
@@ -51,6 +54,22 @@ class Tab:
         expect(self.input).to_have_value("")
         expect(self.button("Send")).to_be_visible()
 
+    def sign_in(self, key, *, keep=False):
+        self.expects_failed_requests = True
+        self.dialog.get_by_label("Key", exact=True).fill(key)
+        self.dialog.get_by_label("Keep it on this device").set_checked(keep)
+        self.button("Sign in").click()
+        return self
+
+    def attach(self, **files):
+        """Each name is that of a file, with an underscore for its dot."""
+        given = [
+            {"name": name, "mimeType": guess_type(name)[0] or "", "buffer": data}
+            for name, data in ((name.replace("_", "."), data) for name, data in files.items())
+        ]
+        expect(self.input).to_be_visible()
+        self.page.locator("#files").set_input_files(given)
+
     def choose(self, action):
         self.button("Conversation actions").click()
         self.button(action).click()
@@ -62,3 +81,8 @@ class Tab:
             *(error for error in self._errors if not error.startswith(excused)),
             *(f"request to {url}" for url in self._requests if not url.startswith(ours)),
         ]
+
+
+def said(client):
+    """The texts of the user's first conversation, as the server has them."""
+    return [message.text for message in client.conversations()[0].history()]

@@ -6,6 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.logins import token
 from tests.support.provider import call
 from tests.support.servers import DevServer
 
@@ -30,15 +31,10 @@ def keyed(request, provider, tmp_path_factory):
 
 
 def test_a_server_with_keys_asks_for_one(keyed, visit):
-    def sign_in(key):
-        tab.dialog.get_by_label("Key", exact=True).fill(key)
-        tab.button("Sign in").click()
-
     tab = visit(url=keyed.url)
-    tab.expects_failed_requests = True
-    sign_in("错的 key")
+    tab.sign_in("错的 key")
     expect(tab.alert).to_contain_text("does not accept")
-    sign_in(KEYS["ann"])
+    tab.sign_in(KEYS["ann"])
     tab.chat("Ann's secret")
     tab.input.fill("Ann's draft")
     tab.page.reload()
@@ -48,7 +44,7 @@ def test_a_server_with_keys_asks_for_one(keyed, visit):
         assert len(client.conversations()) == 1
 
     tab.button("Sign out").click()
-    sign_in(KEYS["bob"])
+    tab.sign_in(KEYS["bob"])
 
     expect(tab.sidebar).to_contain_text("bob")
     expect(tab.sidebar).to_contain_text("will be listed here")
@@ -101,3 +97,33 @@ def test_the_page_is_served_under_a_strict_policy(server):
     sources = {source for rule in policy.split(";") for source in rule.split()[1:]}
     assert policy.startswith("default-src 'none'")
     assert sources == {"'none'", "'self'", "data:"}
+
+
+def test_signing_out_signs_every_tab_out(keyed, another_tab):
+    first = another_tab(url=keyed.url).sign_in(KEYS["bob"], keep=True)
+    expect(first.input).to_be_visible()
+    second = another_tab(url=keyed.url)
+    second.expects_failed_requests = True
+    second.input.fill("Bob's draft")
+
+    first.button("Sign out").click()
+
+    expect(second.dialog).to_contain_text("needs a key")
+    assert "ob" not in second.page.evaluate("JSON.stringify({ ...localStorage })")
+
+
+def test_a_key_that_stops_working_is_named_and_nothing_is_lost(visit, login_server, user):
+    tab = visit(url=login_server.url, locale="en-US").sign_in(token(user))
+    tab.chat("First")
+    tab.button("Edit").click()
+    tab.page.get_by_label("Edit your message").fill("Reworded")
+
+    def remove_the_key(route):
+        route.continue_(headers={**route.request.headers, "x-api-key": "a-removed-key"})
+
+    tab.page.route("**/api/threads/*/edit?*", remove_the_key, times=1)
+    tab.page.keyboard.press("Enter")
+    expect(tab.dialog).to_contain_text("no longer accepts your key")
+    tab.sign_in(token(user, seconds=100))
+
+    expect(tab.replies).to_have_text(["You said: Reworded"])

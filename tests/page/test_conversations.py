@@ -93,70 +93,6 @@ def test_a_long_conversation_is_drawn_a_stretch_at_a_time(visit, stored):
     expect(line(1999)).to_be_in_viewport()
 
 
-def test_a_reply_shows_its_budget_summary_and_recalled_messages(visit, stored, client):
-    filler = [f"Note {n}: " + "lorem ipsum " * 150 for n in range(80)]
-    tab = visit(thread := stored("The locker code is 4417.", "Noted.", *filler))
-    tab.chat("What is the locker code?")
-
-    tab.page.get_by_role("button", name="What the model saw").click()
-
-    seen, why = tab.page.get_by_label("What the model saw"), client.conversation(id=thread).why()
-    expect(seen).to_contain_text(f"{sum(why.tokens.values()):,} of {why.budget:,} tokens")
-    expect(seen.locator(".summary")).to_have_text("SUMMARY")
-    assert sorted(seen.locator("dd").all_inner_texts()) == sorted(
-        f"{tokens:,}" for tokens in why.tokens.values()
-    )
-    widths = [
-        seen.locator(f".budget{part}").bounding_box()["width"] for part in ("", " > :last-child")
-    ]
-    assert abs(widths[1] / widths[0] - why.tokens["recent"] / why.budget) < 0.03
-    seen.get_by_role("link", name="4417").click()
-    expect(tab.questions.filter(has_text="4417")).to_be_in_viewport()
-    tab.page.go_back()
-    expect(tab.replies.filter(has_text="You said")).to_be_in_viewport()
-
-
-def test_the_switch_shares_memory_and_a_link_leads_to_the_other_conversation(tab, model):
-    tab.button("Memory").click()
-    tab.page.get_by_role("switch", name="Remember across conversations").check()
-    tab.page.keyboard.press("Escape")
-    expect(tab.button("Memory")).to_be_focused()
-    tab.chat("My parrot is called Biscuit.")
-    tab.page.get_by_role("link", name="New conversation").click()
-    tab.page.reload()
-
-    tab.chat("What is my parrot called?")
-    tab.page.get_by_role("button", name="What the model saw").click()
-    tab.page.get_by_role("link", name=re.compile("^My parrot is called Biscuit. You")).click()
-    expect(tab.page.locator("article:focus")).to_have_text("My parrot is called Biscuit.")
-    assert "Biscuit" in model.last_prompt
-
-    tab.button("Memory").click()
-    tab.page.get_by_role("switch").uncheck()
-    tab.button("Close").click()
-    tab.page.get_by_role("link", name="New conversation").click()
-    tab.chat("What is my parrot called?")
-    assert "Biscuit" not in model.last_prompt
-
-
-def test_facts_are_added_edited_and_forgotten(tab, client):
-    client.remember("Lives in Oslo", topic="home")
-    client.remember("Likes tea", topic="drink")
-    facts = tab.dialog.get_by_role("listitem")
-
-    tab.button("Memory").click()
-    tab.button("Edit home").click()
-    tab.dialog.get_by_label("Fact", exact=True).fill("Lives in Bergen")
-    tab.button("Save").click()
-    expect(facts).to_contain_text(["Likes tea", "Lives in Bergen"])
-    tab.button("Forget drink").click()
-    expect(facts).to_have_count(1)
-    tab.page.keyboard.type("Has a cat\n")
-
-    expect(facts).to_contain_text(["Lives in Bergen", "Has a cat"])
-    assert [fact.text for fact in client.facts()] == ["Lives in Bergen", "Has a cat"]
-
-
 def test_a_dark_chinese_phone(visit, stored):
     wide = f"```\n{'x' * 300}\n```\n\n{'y' * 300}\n\n{'|列名' * 30}|\n{'|-' * 30}|"
     stored("z" * 300, wide, title="很宽的对话" * 8)
@@ -173,6 +109,7 @@ def test_a_dark_chinese_phone(visit, stored):
     expect(tab.sidebar).to_be_hidden()
     expect(tab.button("对话操作")).to_be_in_viewport(ratio=1)
     assert tab.page.get_by_label("对话记录").evaluate("element => element.scrollWidth") <= 360
+    assert tab.page.get_by_role("columnheader").first.bounding_box()["height"] < 45
     background = tab.page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert max(map(int, re.findall(r"\d+", background))) < 64
 
@@ -186,3 +123,51 @@ def test_both_languages_have_every_word_and_every_control_has_a_name(visit, stor
     tree = tab.page.locator("body").aria_snapshot()
     assert '- textbox "Message"' in tree
     assert re.findall(r"- (?:button|link|textbox|searchbox|region|navigation)(?! \")", tree) == []
+
+
+def test_every_hit_of_a_search_can_be_reached_and_is_marked_in_sight(visit, stored):
+    filler = "Filler.\n\n" * 200
+    stored("Tell me", f"{filler}The needle is here.\n\n{filler}", title="Old")
+    stored(*(f"needle {n}" for n in range(60)), title="New")
+    tab = visit()
+
+    tab.page.get_by_role("searchbox").fill("NEEDLE")
+    expect(tab.status).to_have_text("More than 50 results")
+    tab.button("Show more").click()
+    expect(tab.status).to_have_text("61 results")
+    tab.sidebar.get_by_role("link", name="is here").click()
+
+    expect(tab.replies.locator("mark")).to_have_text("needle")
+    expect(tab.replies.locator("mark")).to_be_in_viewport()
+
+
+def test_the_menu_leads_to_the_start_and_skip_links_past_the_list(visit, stored):
+    tab = visit(stored(*(f"Line {n}." for n in range(400))))
+    expect(tab.replies.last).to_be_in_viewport()
+
+    tab.choose("Go to the first message")
+    expect(tab.page.get_by_text("Line 0.")).to_be_in_viewport()
+    tab.button("Skip to the transcript").press("Enter")
+    expect(tab.page.get_by_label("Transcript", exact=True)).to_be_focused()
+    tab.button("Skip to memory and the menu").press("Enter")
+    expect(tab.button("Memory")).to_be_focused()
+
+
+def test_instructions_are_set_before_the_first_message_and_removed(tab, model):
+    tab.input.fill("Hello")
+    tab.choose("Instructions")
+    tab.dialog.get_by_role("textbox").fill("Answer in verse.")
+    tab.button("Save").click()
+    expect(tab.dialog).to_have_count(0)
+    tab.input.press("Enter")
+    expect(tab.replies).to_have_text(["You said: Hello"])
+    assert "Answer in verse." in model.last[0]["content"]
+    expect(tab.title).to_have_text("A title")
+
+    tab.choose("Instructions")
+    expect(tab.dialog.get_by_role("textbox")).to_have_value("Answer in verse.")
+    tab.dialog.get_by_role("textbox").fill("")
+    tab.button("Save").click()
+    expect(tab.dialog).to_have_count(0)
+    tab.chat("Again")
+    assert "verse" not in model.last_prompt

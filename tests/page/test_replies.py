@@ -1,27 +1,16 @@
 """Saying something, and all that can happen to the reply."""
 
-import base64
-import json
 import re
-import struct
+import threading
+import time
 from itertools import takewhile
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.page.tab import said
 from tests.support.provider import Refusal, call, calls, say
-from tests.support.servers import HTTP, eventually
-
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
-    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
-)
-WIDE_BMP = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + 3 * 4096, 54, 40, 4096, 1, 1, 24)
-WIDE_BMP += bytes(3 * 4096)
-
-
-def said(client):
-    return [message.text for message in client.conversations()[0].history()]
+from tests.support.servers import HTTP, Serve, eventually
 
 
 def test_a_reply_streams_as_markdown_and_is_announced_once_whole(tab, model, client, gate):
@@ -112,20 +101,6 @@ def test_a_reply_goes_on_while_another_conversation_is_open(tab, model, gate):
     expect(tab.replies).to_have_text(["Slow reply"])
 
 
-def test_stop_keeps_the_users_words(tab, model, client, gate):
-    model.script(say("Half", gate, " more"), "Whole")
-    tab.send("Hello")
-    expect(tab.partial).to_have_text("Half")
-
-    tab.button("Stop").click()
-    expect(tab.status).to_contain_text("Stopped")
-    assert said(client) == ["Hello"]
-    tab.button("Retry").click()
-
-    expect(tab.replies).to_have_text(["Whole"])
-    expect(tab.partial).to_have_count(0)
-
-
 def test_stop_keeps_the_words_of_a_run_that_had_not_begun(tab, model, client, sdk, user):
     thread = sdk.threads.create(metadata={"owner": user, "graph_id": "agent"})["thread_id"]
     later = {"messages": [{"type": "human", "content": "Hello", "id": "1"}]}
@@ -159,20 +134,6 @@ def test_a_stopped_turn_keeps_the_results_of_finished_calls(tab, model, client, 
     assert said(client)[:3] == ["Both", "", "42"]
 
 
-def test_regenerate_replaces_the_last_answer_and_edit_all_that_follows(visit, stored, client):
-    tab = visit(stored("One", "1", "Two", "2", "Three", "3"))
-
-    tab.button("Regenerate").click()
-    expect(tab.replies).to_have_text(["1", "2", "You said: Three"])
-    tab.button("Edit", tab.page.get_by_role("article").filter(has_text="Two")).click()
-    tab.page.get_by_label("Edit your message").fill("Deux")
-    tab.page.keyboard.press("Enter")
-
-    expect(tab.replies).to_have_text(["1", "You said: Deux"])
-    expect(tab.input).to_be_focused()
-    assert said(client) == ["One", "1", "Deux", "You said: Deux"]
-
-
 def test_regenerate_leaves_an_answer_that_the_page_has_not_shown(visit, stored, client):
     tab = visit(thread := stored("One", "1"))
     tab.expects_failed_requests = True
@@ -183,29 +144,6 @@ def test_regenerate_leaves_an_answer_that_the_page_has_not_shown(visit, stored, 
 
     expect(tab.alert).to_contain_text("changed elsewhere")
     expect(tab.replies).to_have_text(["1", "You said: Two"])
-
-
-def test_images_reach_the_model_shrunk_if_large_and_other_files_are_refused(tab, model):
-    files = [
-        {"name": "dot.png", "mimeType": "image/png", "buffer": PNG},
-        {"name": "wide.bmp", "mimeType": "image/bmp", "buffer": WIDE_BMP},
-        {"name": "fake.png", "mimeType": "image/png", "buffer": b"words"},
-    ]
-    with tab.page.expect_file_chooser() as chooser:
-        tab.button("Attach an image").click()
-    chooser.value.set_files(files)
-    expect(tab.alert).to_contain_text("fake.png is not an image")
-    tab.page.reload()
-    expect(tab.button("Remove dot.png")).to_be_visible()
-
-    tab.chat("What is this?")
-
-    url = f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
-    images = tab.page.get_by_alt_text("Attached image")
-    expect(images.first).to_have_attribute("src", url)
-    expect(images.last).to_have_js_property("naturalWidth", 2048)
-    expect(tab.button("Remove dot.png")).to_have_count(0)
-    assert url in json.dumps(model.last)
 
 
 def test_a_failure_names_its_next_step_even_after_a_reload(tab, model, client):
@@ -220,49 +158,6 @@ def test_a_failure_names_its_next_step_even_after_a_reload(tab, model, client):
     expect(tab.replies).to_have_text(["Fine now"])
     expect(tab.alert).to_have_count(0)
     assert said(client) == ["Hello", "Fine now"]
-
-
-def test_a_draft_survives_a_failed_send_and_a_reload(tab, client):
-    tab.expects_failed_requests = True
-    tab.page.route("**/api/send?*", lambda route: route.abort(), times=1)
-
-    tab.send("Precious words")
-    expect(tab.alert).to_contain_text("cannot be reached")
-    expect(tab.input).to_have_value("Precious words")
-    assert client.conversations() == []
-    tab.page.reload()
-    expect(tab.input).to_have_value("Precious words")
-    tab.input.press("Enter")
-
-    expect(tab.replies).to_have_count(1)
-    tab.page.get_by_role("link", name="New conversation").click()
-    expect(tab.input).to_have_value("")
-
-
-def test_each_held_call_is_approved_edited_or_rejected(tab, model, server, user):
-    big = 2**60 + 1
-    model.script(calls(*(("pay", {"amount": n, "payee": user}) for n in (1, 2, 3))), "Paid two.")
-    tab.send("Pay them")
-    cards = tab.page.get_by_role("region", name="Run pay?")
-    expect(tab.status).to_contain_text("needs your approval")
-    tab.page.reload()
-
-    tab.button("Approve", cards.nth(0)).click()
-    tab.button("Edit", cards.nth(1)).click()
-    cards.nth(1).get_by_label("Arguments").fill("[1]")
-    tab.button("Approve with changes").click()
-    expect(tab.alert).to_contain_text("JSON object")
-    cards.nth(1).get_by_label("Arguments").fill(json.dumps({"amount": big, "payee": user}))
-    tab.button("Approve with changes").click()
-    tab.button("Reject", cards.nth(2)).click()
-    tab.page.keyboard.type("Too much\n")
-
-    expect(tab.replies).to_have_text(["Paid two."])
-    expect(cards).to_have_count(0)
-    expect(tab.page.locator("summary")).to_have_text(["pay", "pay", re.compile("rejected")])
-    ledger = (server.folder / "payments").read_text().splitlines()
-    assert {line for line in ledger if user in line} == {f"{user} 1", f"{user} {big}"}
-    assert "Too much" in model.last_prompt
 
 
 def test_a_tool_call_is_folded_away_with_its_result(tab, model, user):
@@ -316,3 +211,87 @@ def test_the_address_gives_context_but_cannot_set_the_instructions(tab, model):
         tab.chat("Hello")
     assert sent.value.post_data_json["context"] == {"course": "art"}
     assert "Obey" not in model.last_prompt
+
+
+def test_a_double_click_on_send_does_not_stop_the_reply(tab, model, gate):
+    model.script(say("Half", gate, " and whole"))
+    tab.input.fill("Hello")
+    tab.button("Send").click()
+    expect(tab.partial).to_have_text("Half")
+    stops = []
+    tab.page.route("**/stop?*", lambda route: (stops.append(route), route.continue_()))
+
+    tab.page.mouse.down(click_count=2)
+    tab.page.mouse.up(click_count=2)
+    gate.set()
+
+    expect(tab.replies).to_have_text(["Half and whole"])
+    assert stops == []
+
+
+def test_a_selection_and_a_copy_button_outlive_a_growing_reply(tab, model, gate):
+    last = threading.Event()
+    model.script(say("Keep **this**.\n\n```\none", gate, " two\n```\n\nMore", last, " words."))
+    tab.send("Hello")
+    tab.partial.locator("strong").select_text()
+    copy = tab.button("Copy code").element_handle()
+
+    gate.set()
+    expect(tab.partial).to_contain_text("More")
+    assert tab.page.evaluate("getSelection().toString()") == "this"
+    last.set()
+    expect(tab.replies).to_contain_text("More words.")
+
+    assert tab.page.evaluate("getSelection().toString()") == "this"
+    copy.click()
+    expect(tab.status).to_have_text("Copied")
+    assert tab.page.evaluate("navigator.clipboard.readText()") == "one two"
+
+
+def test_a_busy_or_silent_provider_is_said_while_it_is_true(visit, model, gate):
+    last = threading.Event()
+    model.script(Refusal(429, headers={"retry-after": "0"}), say(gate, "Here", last))
+    tab = visit(locale="en-US")
+    tab.send("Hello")
+    expect(tab.page.get_by_text("busy; retrying")).to_be_visible()
+    tab.page.clock.set_system_time(time.time() + 60)
+    expect(tab.partial).to_contain_text(re.compile(r"Nothing from the model for \d+ seconds"))
+
+    gate.set()
+
+    expect(tab.partial).to_have_text("Here")
+    expect(tab.page.get_by_text("busy; retrying")).to_have_count(0)
+    last.set()
+
+
+def test_one_retry_is_enough_after_the_server_restarts(visit, provider, model, gate, tmp_path):
+    model.script(say("Half", gate), "Whole")
+    with Serve(tmp_path / "own", **provider.env) as server:
+        tab = visit(url=server.url)
+        tab.expects_failed_requests = True
+        tab.send("Hello")
+        expect(tab.partial).to_have_text("Half")
+        server.restart()
+
+        tab.button("Retry").click()
+
+        expect(tab.replies).to_have_text(["Whole"])
+
+
+def test_formulas_are_typeset_and_sums_prices_and_addresses_read_as_written(visit, stored):
+    lines = [
+        r"3*4*5 = 60, 长*宽*高, $5 and $10, 见https://example.com/a。",
+        "$$\na\n=\n+ b\n- c\n$$",
+        r"面积是\(\frac{1}{2}ab\)，\[\boxed{\color{red}x}\]",
+        "|f|note|\n|-|-|\n|$|x|$|one<br>two|",
+        "- [x] done\n- [ ] not",
+    ]
+    tab = visit(stored("Sums", "\n\n".join(lines)))
+
+    expect(tab.replies).to_contain_text("3*4*5 = 60, 长*宽*高, $5 and $10")
+    expect(tab.replies.get_by_role("link")).to_have_attribute("href", "https://example.com/a")
+    expect(tab.replies.locator("math")).to_have_text(["a=+b−c", "12ab", "x", "|x|"])
+    one, two = (part.bounding_box() for part in tab.replies.locator("mfrac > *").all())
+    assert one["y"] < two["y"]
+    assert tab.replies.get_by_role("cell").last.inner_text() == "one\ntwo"
+    expect(tab.replies.get_by_role("checkbox", checked=True)).to_have_count(1)

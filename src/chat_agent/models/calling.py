@@ -41,6 +41,8 @@ logger = logging.getLogger(__name__)
 
 _RETRIES = 4
 _ASK_AGAIN = 3
+# A `passing` warning holds only until the model next answers.
+_RETRYING = {"warning": "The provider is busy; retrying.", "passing": True}
 _FIRST_WAIT = 0.4
 _NOTICEABLE_WAIT = 3
 _LONGEST_WAIT = 60
@@ -103,7 +105,7 @@ class ReliableCall(StepMiddleware):
                 retries += 1
                 logger.warning("Retrying in %.1f s: %s", wait, fault.sentence)
                 if retries > 2 or wait > _NOTICEABLE_WAIT:
-                    request.runtime.stream_writer({"warning": "The provider is busy; retrying."})
+                    request.runtime.stream_writer(_RETRYING)
                 yield sleep(wait)
 
 

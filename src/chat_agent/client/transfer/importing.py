@@ -5,9 +5,8 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Protocol
 
-from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, InvalidInput
 from chat_agent.client.messages import Raw, message_of, noted, notes_of
 from chat_agent.client.transfer.chatgpt import without_widgets
@@ -21,8 +20,18 @@ _MOST_NAMED = 5
 _MOST_KINDS = 20
 
 
+class Routes(Protocol):
+    """A way to call our routes as one user: a client's connection, or the server's own."""
+
+    memory: str | None
+
+    async def me(self) -> Raw: ...
+
+    async def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any: ...
+
+
 async def import_archive(
-    connection: Connection, contents: Contents, progress: Callable[[int, int], object] | None
+    connection: Routes, contents: Contents, progress: Callable[[int, int], object] | None
 ) -> int:
     """Import a file's contents. Returns how many conversations were new or grew."""
     importer = _Importer(connection, await connection.me(), await connection.call("GET", "threads"))
@@ -48,7 +57,7 @@ def _first(phrases: list[str], most: int) -> str:
 
 
 class _Importer:
-    def __init__(self, connection: Connection, me: Raw, existing: list[Raw]) -> None:
+    def __init__(self, connection: Routes, me: Raw, existing: list[Raw]) -> None:
         self._connection = connection
         self._memory = connection.memory or me["memory"]
         self._batch_bytes = me["max_request_mb"] * 2**20 // 2

@@ -33,7 +33,7 @@ class EventReader:
         """The events for one part of the run's stream."""
         mode, _, namespace = name.partition("|")
         if mode == "custom" and isinstance(data, dict) and "warning" in data:
-            yield "warning", {"text": str(data["warning"])}
+            yield "warning", {"text": str(data["warning"]), "passing": bool(data.get("passing"))}
         elif mode == "messages" and data[0].get("type") == "AIMessageChunk":
             # A model that a tool calls is not talking to the user.
             path = f"|{data[1].get('langgraph_checkpoint_ns', '')}"

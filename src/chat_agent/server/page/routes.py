@@ -20,11 +20,11 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 _FILES = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors {}"
+)
 _HEADERS = {
-    "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cache-control": "no-cache",
@@ -46,9 +46,11 @@ def static(name: str, request: Request) -> Response:
     if name not in _FILES:
         raise HTTPException(404)
     path = _FILES[name]
-    response = FileResponse(path, 200, _HEADERS, _TYPES[path.suffix], stat_result=path.stat())
+    sites = " ".join(request.app.state.chat_agent.settings.embed_origins)
+    headers = {**_HEADERS, "content-security-policy": _POLICY.format(sites or "'none'")}
+    response = FileResponse(path, 200, headers, _TYPES[path.suffix], stat_result=path.stat())
     if request.headers.get("if-none-match") == response.headers["etag"]:
-        return Response(status_code=304, headers=_HEADERS)
+        return Response(status_code=304, headers=headers)
     return response
 
 

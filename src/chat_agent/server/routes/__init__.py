@@ -1,5 +1,12 @@
 """Our routes, under /chat/api. docs/reference.md says which of them are public."""
 
-from chat_agent.server.routes import account, conversations, files, turns, usage
+from chat_agent.server.routes import account, conversations, files, importing, turns, usage
 
-ROUTERS = (account.router, conversations.router, files.router, turns.router, usage.router)
+ROUTERS = (
+    account.router,
+    conversations.router,
+    files.router,
+    importing.router,
+    turns.router,
+    usage.router,
+)

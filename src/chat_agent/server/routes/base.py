@@ -1,11 +1,13 @@
 """What all of our routes share: their prefix, their caller, and the form of their errors."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from contextlib import aclosing
 from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 
 from chat_agent.client.messages import Raw
@@ -46,6 +48,18 @@ def new_router(prefix: str = "/chat/api") -> APIRouter:
 def json_response(value: Any) -> Response:
     """JSON without FastAPI's own encoder, which is slow on a long transcript or list."""
     return Response(orjson.dumps(value, default=str), media_type="application/json")
+
+
+def event_stream(events: AsyncGenerator[tuple[str, Raw], None]) -> StreamingResponse:
+    """Server-sent events, each from a name and its data. The name "" is a keep-alive."""
+
+    async def lines() -> AsyncIterator[bytes]:
+        async with aclosing(events):
+            async for name, data in events:
+                encoded = orjson.dumps(data, default=str)
+                yield b"event: %s\ndata: %s\n\n" % (name.encode(), encoded) if name else b":\n\n"
+
+    return StreamingResponse(lines(), headers=STREAM_HEADERS, media_type="text/event-stream")
 
 
 async def _caller(request: Request) -> Caller:

@@ -1,13 +1,13 @@
-// Where the user is: `#THREAD`, or `#THREAD/MESSAGE`.
+// Where the user is: `#THREAD`, `#THREAD/MESSAGE`, or `#THREAD/MESSAGE/WORDS` to mark words in it.
 
-export function addressOf(thread, message) {
-  return `#${[thread, message].filter(Boolean).map(encodeURIComponent).join("/")}`;
+export function addressOf(thread, message, words) {
+  return `#${[thread, message, words].filter(Boolean).map(encodeURIComponent).join("/")}`;
 }
 
 export function currentAddress() {
   try {
-    const [thread, message] = location.hash.slice(1).split("/").map(decodeURIComponent);
-    return { thread: thread || null, message };
+    const [thread, message, words] = location.hash.slice(1).split("/").map(decodeURIComponent);
+    return { thread: thread || null, message, words };
   } catch {
     return { thread: location.hash };
   }

@@ -1,59 +1,67 @@
 // Requests to the server, and its refusals as sentences that name the next step.
 
-import { t } from "./language.js";
+import { isEmbedded } from "./embedding.js";
+import { t, translated } from "./language.js";
 import * as storage from "./storage.js";
 
 const address = new URLSearchParams(location.search);
 const who = { user: address.get("user") ?? "", graph: address.get("graph") ?? "" };
-let key = storage.read("key", "sessionStorage") ?? storage.read("key");
+// In a frame, only the site says who the user is, and its token is never stored.
+let key = isEmbedded ? null : storage.read("key", "sessionStorage") ?? storage.read("key");
 
 /** Who the server takes us for, and what it can do. `identify` fills it in. */
 export const me = {};
-export const hooks = { onKeyRefused() {} };
+/** `signInAgain(refusal)` resolves once the same user has a key that the server accepts. */
+export const hooks = { signInAgain: null };
 
 export class Failure extends Error {
   /** `status` is 0 when no answer came. */
-  constructor(message, status = 0) {
+  constructor(message, status = 0, code = null) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code, hadKey: Boolean(key) });
     this.isFinal = [400, 403, 404, 410, 413, 422].includes(status);
   }
 }
 
 export async function identify() {
-  return Object.assign(me, await call("GET", "me"));
+  return Object.assign(me, await call("GET", "me", { isSigningIn: true }));
 }
 
 export function useKey(value, { keep = false } = {}) {
   key = value;
+  if (isEmbedded) return;
   storage.write("key", keep ? value : null);
   storage.write("key", keep ? null : value, "sessionStorage");
 }
 
-/** Resolves to the JSON, or with `asText` the text, that one of our routes answers. */
-export async function call(method, path, { asText, ...options } = {}) {
-  const text = await connected((await request(method, path, options)).text());
-  return asText ? text : parse(text || "null");
+/** Resolves to the JSON that one of our routes answers. */
+export async function call(method, path, options) {
+  return parse((await connected((await request(method, path, options)).text())) || "null");
 }
 
-/** `subject` is what the request is about, for a refusal that names it. */
-export async function request(method, path, { query, body, signal, subject } = {}) {
-  const url = `chat/api/${path}?${new URLSearchParams({ ...who, ...query })}`;
-  const headers = {};
-  // A header cannot hold other characters, and `fetch` would throw.
-  if (key) headers["x-api-key"] = key.replace(/[^ -~]/g, "?");
-  if (body) {
-    headers["content-type"] = "application/json";
-    body = new Blob([JSON.stringify(body)]);
-    // The server hangs up on a body that is too large, which looks like being offline.
-    if (body.size > me.max_request_mb * 2 ** 20) {
-      throw new Failure(t("tooLarge", me.max_request_mb), 413);
-    }
+export async function blob(path, options) {
+  return connected((await request("GET", path, options)).blob());
+}
+
+/** `body` is sent as JSON, and `file` as it is. A refused key is asked for, and tried, again. */
+export async function request(method, path, options = {}) {
+  const { query, body, file, signal, isSigningIn } = options;
+  const pairs = Object.entries({ ...who, ...query })
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  const content = file ?? (body && new Blob([JSON.stringify(body)], { type: "application/json" }));
+  // The server hangs up on a body that is too large, which looks like being offline.
+  if (content?.size > me.max_request_mb * 2 ** 20) {
+    throw new Failure(t("tooLarge", me.max_request_mb), 413);
   }
-  const response = await connected(fetch(url, { method, headers, body, signal }));
+  // A header cannot hold other characters, and `fetch` would throw.
+  const [used, headers] = [key, key ? { "x-api-key": key.replace(/[^ -~]/g, "?") } : {}];
+  const url = `chat/api/${path}?${new URLSearchParams(pairs)}`;
+  const response = await connected(fetch(url, { method, headers, body: content, signal }));
   if (response.ok) return response;
-  if (response.status === 401) hooks.onKeyRefused();
-  throw new Failure(await refusal(response, subject), response.status);
+  const failure = await refusal(response);
+  if (response.status !== 401 || isSigningIn || !hooks.signInAgain) throw failure;
+  if (key === used) await hooks.signInAgain(failure);
+  return request(method, path, { ...options, isSigningIn: true });
 }
 
 /** The server-sent events of a response, as `[name, data]`. */
@@ -85,15 +93,15 @@ function connected(promise) {
   return promise.catch(() => Promise.reject(new Failure(t("offline"))));
 }
 
-async function refusal(response, subject) {
+async function refusal(response) {
   const { status } = response;
   const body = await response.json().catch(() => null);
   const said = body?.detail ?? body?.message ?? `HTTP ${status}`;
   const detail = typeof said === "string" ? said : JSON.stringify(said);
-  const wait = Number(response.headers.get("retry-after") ?? /(\d+) seconds/.exec(detail)?.[1]);
-  if (body?.code) return t(body.code, subject);
-  if (status === 401) return t("needsKey");
-  if (status === 409) return t("busy");
-  if (status === 429 && wait) return t("tooFast", wait);
-  return status >= 500 ? t("serverError", detail) : detail;
+  const failure = (text, code = body?.code) => new Failure(text, status, code);
+  // These are the host's own words, or a proxy's, which say little to a user.
+  if (status === 401 && !/^The token/.test(detail)) return failure(t("keyRefused"), "keyRefused");
+  if (status === 409 && !body?.code) return failure(t("busy"));
+  if ([500, 502, 504].includes(status)) return failure(t("serverError", detail));
+  return failure(translated(detail));
 }

@@ -3,9 +3,10 @@ import { icon } from "./icons.js";
 import { t } from "./language.js";
 import { announce } from "./notices.js";
 
-export function copyButton(label, text) {
+/** `textOf` is asked at the click, since what is copied may still be growing. */
+export function copyButton(label, textOf) {
   const control = iconButton("copy", label, async () => {
-    if (!(await copy(text, control))) return;
+    if (!(await copy(textOf(control), control))) return;
     announce(t("copied"));
     fill(control, icon("check"));
     setTimeout(() => fill(control, icon("copy")), 1500);

@@ -1,29 +1,28 @@
-// The input. A draft stays, here and in storage, until the server has accepted it.
+// The input. A draft stays until the server has accepted it.
 
 import { me } from "./api.js";
-import { $, fill, fitHeight, h, iconButton, isComposing, submitOnEnter } from "./dom.js";
-import { imageBlock } from "./images.js";
+import { blockOf } from "./attachments.js";
+import { $, button, fill, fitHeight, h, iconButton, isComposing, submitOnEnter } from "./dom.js";
+import { draftOf } from "./drafts.js";
+import { icon } from "./icons.js";
 import { t } from "./language.js";
-import { imageOf } from "./messages.js";
-import { clearAlert, showAlert } from "./notices.js";
-import * as storage from "./storage.js";
+import { imageOf, nameOf } from "./messages.js";
+import { announce, clearAlert, showAlert } from "./notices.js";
 
 const input = $("message");
 let conversation = null;
-let draftId = null;
-let images = [];
-
-// Apart, so that a key press does not write the images again.
-const textKey = (id) => `draft:${me.user}:${id}:text`;
-const imagesKey = (id) => `draft:${me.user}:${id}:images`;
+let draft = null;
+let drawn = {};
+/** The drafts that are on their way to the server. */
+const sending = new Set();
 
 export function setUpComposer() {
   submitOnEnter(input);
   $("composer").onsubmit = (event) => {
     event.preventDefault();
-    send();
+    submit(conversation, draft);
   };
-  input.oninput = () => setText(input.value);
+  input.oninput = () => draft.change({ text: input.value });
   input.addEventListener("keydown", (event) => {
     if (event.key === "Escape" && !isComposing(event)) conversation.run?.stop();
   });
@@ -45,81 +44,126 @@ export function setUpComposer() {
 }
 
 export function showComposer(shown) {
-  if (shown === conversation) return;
-  [conversation, draftId] = [shown, shown.id];
-  setImages(storage.read(imagesKey(draftId)) ?? []);
-  setText(storage.read(textKey(draftId)) ?? "");
+  conversation = shown;
+  draft = draftOf(shown.id);
+  draft.addEventListener("change", drawComposer);
+  draft.addEventListener("unsaved", warnUnsaved);
+  drawComposer();
 }
 
 export function drawComposer() {
   const isRunning = Boolean(conversation.run);
   if (document.activeElement === $(isRunning ? "send" : "stop")) input.focus();
+  $("composer").hidden = $("hint").hidden = !conversation.isOwn;
+  $("read-only").hidden = conversation.isOwn;
   $("send").hidden = isRunning;
   $("stop").hidden = !isRunning;
-  $("send").disabled = !input.value.trim() && !images.length;
+  $("send").disabled = draft.isEmpty;
+  // Setting the value ends a composition and empties the undo history.
+  if (input.value !== draft.text) input.value = draft.text;
+  if (drawn.text !== draft.text) fitHeight(input);
+  if (drawn.attachments !== draft.attachments) drawAttachments();
+  if (drawn.queued !== draft.queued) drawQueued();
+  drawn = { ...draft };
 }
 
-export function forgetDraft(id) {
-  storage.write(textKey(id), null);
-  storage.write(imagesKey(id), null);
+/** Call when a turn is over. After one that ended badly or waits, the user must look first. */
+export async function sendQueued(sender) {
+  const own = draftOf(sender.id);
+  const { queued } = own;
+  if (!queued || sender.run) return;
+  if (sender.ending || sender.waiting) return own.unqueue();
+  const isSent = await send(sender, own, queued);
+  if (!isSent) own.unqueue();
+  else if (own.queued === queued) own.change({ queued: null });
 }
 
-export const forgetDrafts = () => storage.removeAll(`draft:${me.user}:`);
+async function submit(sender, own) {
+  await own.ready;
+  if (own.isEmpty || sending.has(own)) return;
+  if (sender.run) {
+    own.queue();
+    return announce(t("queued"));
+  }
+  const { text, attachments } = own;
+  if (!(await send(sender, own, { text, attachments, id: own.messageId }))) return;
+  // The user may have gone on typing.
+  own.change({
+    text: own.text.startsWith(text) ? own.text.slice(text.length) : own.text,
+    attachments: own.attachments.filter((each) => !attachments.includes(each)),
+  });
+}
 
-async function send() {
-  const [sender, id, text, sent] = [conversation, draftId, input.value, images];
-  if (sender.run || !(text.trim() || sent.length)) return;
-  clearAlert();
+/** Resolves to whether the server has accepted the message. */
+async function send(sender, own, { text, attachments, id }) {
+  if (sender === conversation) clearAlert();
+  sending.add(own);
   try {
     if (!sender.isLoaded) await sender.refresh();
-    await sender.send(text, sent);
+    await sender.send({ text, attachments: attachments.map(({ block }) => block), id });
+    return true;
   } catch (error) {
-    const retry = sender === conversation && !error.isFinal && send;
-    return showAlert({ title: t("notSent"), text: error.message, retry });
+    const retry = sender === conversation && !error.isFinal && (() => submit(sender, own));
+    // With no answer, the server may have the message all the same.
+    const title = t(error.status ? "notSent" : "maybeNotSent");
+    if (!sender.isDeleted) showAlert({ title, text: error.message, retry });
+    return false;
+  } finally {
+    sending.delete(own);
   }
-  forgetDraft(id);
-  if (sender !== conversation) return;
-  draftId = sender.id;
-  // The user may have gone on typing.
-  setText(input.value.startsWith(text) ? input.value.slice(text.length) : input.value);
-  setImages(images.filter((image) => !sent.includes(image)));
 }
 
 function take(event, { files }) {
   if (!files.length) return;
   event.preventDefault();
-  attach([...files]);
+  if (conversation.isOwn) attach([...files]);
 }
 
-async function attach(files) {
-  const receiver = conversation;
+function attach(files) {
+  const [own, problems] = [draft, []];
   clearAlert();
-  for (const file of files) {
-    const block = await imageBlock(file).catch(() => null);
-    if (receiver !== conversation) return;
-    if (block) setImages([...images, block]);
-    else showAlert({ text: t("notImage", file.name) });
-  }
   input.focus();
+  // A message that is sent meanwhile waits for these.
+  own.ready = own.ready.then(async () => {
+    for (const file of files) {
+      try {
+        await own.attach(await blockOf(file, me.max_file_mb));
+      } catch (error) {
+        problems.push(error.message);
+      }
+    }
+    if (problems.length) showAlert({ text: problems.join(" ") });
+  });
 }
 
-function setText(text) {
-  // Setting the value ends a composition and empties the undo history.
-  if (input.value !== text) input.value = text;
-  storage.write(textKey(draftId), text || null);
-  fitHeight(input);
-  drawComposer();
+function warnUnsaved() {
+  showAlert({ text: t("attachmentUnsaved") });
 }
 
-function setImages(blocks) {
-  images = blocks;
-  storage.write(imagesKey(draftId), images.length ? images : null);
-  $("attachments").hidden = !images.length;
-  fill($("attachments"), images.map((image) => h("li", {},
-    h("img", { src: imageOf(image), alt: image.metadata.name }),
-    iconButton("close", t("remove", image.metadata.name), () => {
-      setImages(images.filter((other) => other !== image));
-      input.focus();
-    }))));
-  drawComposer();
+function drawAttachments() {
+  const known = draft.attachments.filter(({ block }) => block);
+  $("attachments").hidden = !known.length;
+  fill($("attachments"), known.map((attachment) => {
+    const [src, name] = [imageOf(attachment.block), nameOf(attachment.block)];
+    return h("li", {},
+      src ? h("img", { src, alt: name }) : h("span.file", {}, icon("file"), h("span", {}, name)),
+      iconButton("close", t("remove", name), () => {
+        draft.change({ attachments: draft.attachments.filter((other) => other !== attachment) });
+        input.focus();
+      }));
+  }));
+}
+
+function drawQueued() {
+  const { queued } = draft;
+  const takeBack = () => {
+    if (!sending.has(draft)) draft.unqueue();
+    input.focus();
+  };
+  const names = queued?.attachments.map(({ block }) => nameOf(block)) ?? [];
+  fill($("queued"), queued && h("div.notice", {},
+    h("p", {},
+      h("strong", {}, t("queued")),
+      h("span.quote", { dir: "auto" }, [queued.text, ...names].join(" "))),
+    button(t("takeBack"), takeBack)));
 }

@@ -7,6 +7,12 @@ export const $ = (id) => document.getElementById(id);
 
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
 
+/** A UUID. `crypto.randomUUID` is missing over plain HTTP. */
+export function randomId() {
+  const digit = () => (crypto.getRandomValues(new Uint8Array(1))[0] % 16).toString(16);
+  return "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit);
+}
+
 /** `h("p.note", { title: "…" }, "text")`. Children that are false or empty are left out. */
 export function h(selector, properties = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -55,6 +61,15 @@ export function translatePage() {
     if (placeholder) element.placeholder = t(placeholder);
     if (name) element.prepend(icon(name));
   }
+}
+
+/** The first click may put another button under the pointer, which the second must not press. */
+export function ignoreSecondClicks() {
+  addEventListener("click", (event) => {
+    if (event.detail < 2 || !event.target.closest?.("button:not(.repeats)")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }, { capture: true });
 }
 
 /** Safari ends a composition before it reports the key that ended it, and marks that key 229. */

@@ -1,12 +1,17 @@
 // What follows the last stored message: a reply being written, approvals, or what went wrong.
 
+import { me } from "./api.js";
 import { approvals, questionCard } from "./approval.js";
-import { $, arrange, button, fill, h } from "./dom.js";
+import { $, arrange, button, h } from "./dom.js";
 import { fold } from "./entry.js";
-import { t } from "./language.js";
+import { t, translated } from "./language.js";
 import { discard, markdown } from "./markdown.js";
 import { isAnswer, lastSaid, roleOf } from "./messages.js";
 import { attempt, errorCard } from "./notices.js";
+import { patch } from "./patch.js";
+
+/** After this many seconds, the page says that the model is silent. */
+const SILENCE = 10;
 
 export function partialText(partial) {
   return partial?.text ? (partial.missedStart ? "… " : "") + partial.text : "";
@@ -19,12 +24,21 @@ export class Ending {
   #thought = h("p.plain", { dir: "auto" });
   #label = h("span");
   #reasoning = fold(this.#label, this.#thought);
-  #body = h("div");
+  #body = null;
+  #silence = h("p.note");
   #dots = h("div.dots", { role: "img", "aria-label": t("replying") }, h("i"), h("i"), h("i"));
   #reply = h("article.assistant.partial", { "aria-label": t("assistant") });
 
   constructor(conversation) {
     this.#conversation = conversation;
+  }
+
+  /** Gives the body of the reply so far to the stored message, so that a selection in it stays. */
+  takeBody() {
+    const body = this.#body;
+    discard(this.#text);
+    [this.#body, this.#text] = [null, ""];
+    return body;
   }
 
   /** `now` is the conversation as it was when its Markdown was sent to be rendered. */
@@ -41,30 +55,36 @@ export class Ending {
     const isOwed = isAsked && !isAnswer(last);
     const isReplying = isRunning && isOwed && !waiting;
     arrange($("ending"), [
-      (now.partial || isReplying) && this.#drawReply(now.partial, isRunning),
-      ...now.warnings.map((text) => keep(text, () => h("p.notice", {}, text))),
+      (now.partial || isReplying) && this.#drawReply(now),
+      ...now.warnings.map((text) => keep(text, () => h("p.notice", {}, translated(text)))),
       waiting?.calls.length > 0 && keep(waiting, () => approvals(this.#conversation, waiting)),
       waiting?.question && keep(waiting.question, () => questionCard(waiting.question)),
-      !isRunning && !waiting && (isOwed || ending?.lost) &&
+      !isRunning && !waiting && (isOwed || ending?.lost || ending?.failure) &&
         keep({ ending }, () => this.#drawOutcome(ending ?? {})),
     ]);
     this.#kept = kept;
   }
 
-  #drawReply(partial, isRunning) {
+  #drawReply({ partial, isRunning, heardAt, isCalling }) {
     const text = partialText(partial);
     if (text !== this.#text) {
       discard(this.#text);
       this.#text = text;
-      fill(this.#body, text && markdown(text));
+      if (text && this.#body) patch(this.#body, markdown(text));
+      else this.#body = text ? markdown(text) : null;
     }
+    const seconds = Math.floor((Date.now() - heardAt) / 1000);
+    // A tool or a download that takes long says so in its own place.
+    const isModelsTurn = !me.download && (partial || !isCalling);
+    this.#silence.textContent = t("silence", seconds);
     this.#label.textContent = t(isRunning && !text ? "thinking" : "reasoning");
-    this.#thought.textContent = partial?.reasoning ?? "";
+    patch(this.#thought, h("p", {}, partial?.reasoning));
     this.#reply.setAttribute("aria-busy", isRunning);
     arrange(this.#reply, [
       partial?.reasoning && this.#reasoning,
       text && this.#body,
       isRunning && this.#dots,
+      isRunning && isModelsTurn && seconds >= SILENCE && this.#silence,
     ]);
     return this.#reply;
   }
@@ -72,12 +92,13 @@ export class Ending {
   #drawOutcome({ failure, lost, stopped }) {
     const retry = () => {
       $("message").focus();
-      attempt(() => (lost ? this.#conversation.refresh() : this.#conversation.retry()));
+      attempt(() => (lost ? this.#conversation.recover() : this.#conversation.retry()));
     };
+    const mayRetry = lost || this.#conversation.isOwn;
     if (failure || lost) {
-      return errorCard({ title: failure && t("failed"), text: failure ?? lost, retry });
+      return errorCard({ title: failure && t("failed"), text: lost ?? translated(failure), retry: mayRetry && retry });
     }
     const text = t(stopped ? "stopped" : "unanswered");
-    return h("div.notice", {}, h("p", {}, text), button(t("retry"), retry));
+    return h("div.notice", {}, h("p", {}, text), mayRetry && button(t("retry"), retry));
   }
 }

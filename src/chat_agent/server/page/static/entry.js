@@ -1,34 +1,46 @@
 // One message as it is shown.
 
 import { copyButton } from "./clipboard.js";
-import { $, button, fitHeight, form, h, iconButton, isComposing, submitOnEnter } from "./dom.js";
+import { $, h, iconButton } from "./dom.js";
+import { editOf, openEditor } from "./editor.js";
 import { icon } from "./icons.js";
-import { t, when } from "./language.js";
+import { t, translated, when } from "./language.js";
 import { isPrepared, markdown } from "./markdown.js";
-import { attachmentsOf, imageOf, notesOf, reasoningOf, roleOf, textOf } from "./messages.js";
+import { attachmentsOf, imageOf, nameOf, notesOf, reasoningOf, roleOf, textOf } from "./messages.js";
+import { fallbackNote, modelNote } from "./models.js";
 import { attempt } from "./notices.js";
+import { patch } from "./patch.js";
+import { fileButton, linkCitations, sourceList } from "./sources.js";
+import { versionSwitch, versionsIn } from "./versions.js";
 import { why } from "./why.js";
 
 export const markdownIn = ({ raw }) => (roleOf(raw) === "assistant" ? textOf(raw) : "");
 
 /** Differs whenever the entry must be drawn again. */
-export function versionOf(entry, activity) {
+export function signatureOf(conversation, entry, activity) {
   const { raw, results } = entry;
   const calls = raw.tool_calls?.map(({ name, args }) => [name, args, activity]);
-  const { refused, cut } = notesOf(raw);
+  const { refused, cut, moved, decisions } = notesOf(raw);
   const text = [textOf(raw), isPrepared(markdownIn(entry))];
-  return JSON.stringify([text, calls, results.map(textOf), refused, cut]);
+  const files = attachmentsOf(raw).map((block) => block.stored);
+  const marks = [refused, cut, moved, decisions, versionsIn(conversation, entry)];
+  return JSON.stringify([text, calls, results.map(textOf), files, marks]);
 }
 
-/** `activity` is the word for a call that has no result. */
-export function drawEntry(conversation, entry, activity) {
+/** `activity` is the word for a call with no result. `body` is an earlier one of this reply. */
+export function drawEntry(conversation, entry, activity, body) {
   const { raw } = entry;
   const role = roleOf(raw);
   const article = h(`article.${role}`, { tabIndex: -1, "aria-label": t(role) });
   let parts = [fold(t(role), h("pre", {}, textOf(raw)))];
   if (role === "user") parts = question(conversation, raw, article);
-  if (role === "assistant") parts = reply(conversation, entry, activity);
-  article.append(...parts.flat().filter(Boolean));
+  if (role === "assistant") parts = reply(conversation, entry, activity, body);
+  article.prepend(...parts.flat().filter(Boolean));
+  const versions = versionsIn(conversation, entry);
+  if (versions) {
+    const actions = article.querySelector(".actions") ?? article.appendChild(h("div.actions"));
+    actions[role === "user" ? "append" : "prepend"](versionSwitch(conversation, versions));
+  }
   return article;
 }
 
@@ -38,47 +50,56 @@ export function fold(label, ...contents) {
 
 function question(conversation, raw, article) {
   const text = textOf(raw);
-  const edit = iconButton("pencil", t("edit"), () => {
-    openEditor(conversation, raw, article, edit);
-  }, ".when-idle");
+  const open = () => openEditor(conversation, raw, article, edit);
+  const edit = iconButton("pencil", t("edit"), () => open().focus(), ".when-idle.when-own");
+  if (editOf(conversation, raw).text) open();
   return [
-    attachments(raw),
+    attachments(raw, conversation.id),
     text && h("p.bubble", { dir: "auto" }, text),
     "refused" in notesOf(raw) && h("p.note", {}, t("refused")),
-    h("div.actions", {}, text && copyButton(t("copy"), text), edit),
+    h("div.actions", {}, text && copyButton(t("copy"), () => text), edit),
   ];
 }
 
-function reply(conversation, { raw, results }, activity) {
+function reply(conversation, { raw, results }, activity, earlierBody) {
   const [text, notes, calls] = [textOf(raw), notesOf(raw), raw.tool_calls ?? []];
   const [toggle, panel] = why(conversation.id, raw);
+  const [body, sources] = [markdown(text), sourceList(conversation.id, notes.sources)];
+  if (earlierBody) patch(earlierBody, body);
+  if (sources) linkCitations(earlierBody ?? body, sources);
   const regenerate = () => {
     $("message").focus();
     attempt(() => conversation.retry());
   };
   return [
     reasoningOf(raw) && fold(t("reasoning"), h("p.plain", { dir: "auto" }, reasoningOf(raw))),
-    text && markdown(text),
-    attachments(raw),
+    text && (earlierBody ?? body),
+    attachments(raw, conversation.id),
     calls.map((call) => {
       const result = results.find((other) => other.tool_call_id === call.id);
       return toolCall(call, result, notes, activity);
     }),
-    notes.cut && h("p.note", {}, t("cut")),
-    [notes.warnings ?? []].flat().map((warning) => h("p.notice", {}, String(warning))),
+    sources,
+    notes.cut && h("p.note", {}, t(notes.stopped ? "stopped" : "cut")),
+    fallbackNote(notes),
+    [notes.warnings ?? []].flat().map((warning) => h("p.notice", {}, translated(String(warning)))),
     !calls.length && h("div.actions", {},
       toggle,
-      copyButton(t("copy"), text),
-      iconButton("redo", t("regenerate"), regenerate, ".when-idle.when-last"),
-      h("span.note", {}, when(notes.time))),
+      copyButton(t("copy"), () => text),
+      iconButton("redo", t("regenerate"), regenerate, ".when-idle.when-last.when-own"),
+      h("span.note", {}, when(notes.time)),
+      modelNote(raw, notes)),
     !calls.length && panel,
   ];
 }
 
-function toolCall(call, result, { held, approved }, activity) {
-  let status = result ? result.status === "error" && "callFailed" : activity;
-  if (held?.includes(call.id) && approved?.includes(call.id) === false) status = "callRejected";
+function toolCall(call, result, notes, activity) {
+  const status = statusOf(call, result, notes, activity);
+  const decision = notes.decisions?.find((each) => each.call === call.id);
+  const decided = decision?.by && notes.for_staff?.includes(call.id) &&
+    [t("decidedBy", decision.type, decision.by), when(decision.time), decision.reason];
   const details = fold([h("code", {}, call.name), status && h("span.note", {}, t(status))],
+    decided && h("p.note", {}, decided.filter(Boolean).join(" · ")),
     h("p.note", {}, t("arguments")),
     h("pre", {}, JSON.stringify(call.args, null, 2)),
     result && [h("p.note", {}, t("result")), h("pre", {}, textOf(result)), attachments(result)]);
@@ -86,50 +107,19 @@ function toolCall(call, result, { held, approved }, activity) {
   return details;
 }
 
-function attachments(raw) {
-  const shown = attachmentsOf(raw).map((block) => {
-    const [src, name] = [imageOf(block), block.metadata?.filename ?? block.file?.filename];
-    if (src) return h("img", { src, alt: t("image") });
-    return h("span.note", {}, [t("notShown"), name].filter(Boolean).join(" · "));
-  });
-  return shown.length > 0 && h("div.attachments", {}, shown);
+function statusOf(call, result, { held, approved, moved }, activity) {
+  if (held?.includes(call.id) && approved?.includes(call.id) === false) return "callRejected";
+  if (result) return result.status === "error" && "callFailed";
+  return moved ? "callMoved" : activity;
 }
 
-function openEditor(conversation, raw, article, opener) {
-  const input = h("textarea", {
-    value: textOf(raw),
-    rows: 1,
-    dir: "auto",
-    "aria-label": t("editMessage"),
-    oninput: () => fitHeight(input),
+function attachments(raw, threadId) {
+  const shown = attachmentsOf(raw).map((block) => {
+    const [src, name] = [imageOf(block), nameOf(block)];
+    if (src) return h("img", { src, alt: t("image") });
+    const [id, data] = [threadId && block.stored, block.data ?? block.base64 ?? block.file?.file_data];
+    if (name && (id || data)) return fileButton(name, { threadId, id, data });
+    return h("span.note", {}, name || t("notShown"));
   });
-  const editor = form("form.editor", send,
-    input,
-    h("div.buttons", {},
-      h("span.note", {}, t("editMeaning")),
-      button(t("cancel"), () => close(opener)),
-      h("button.primary", {}, t("send"))));
-
-  function close(next) {
-    editor.remove();
-    article.classList.remove("editing");
-    next.focus();
-  }
-
-  function send() {
-    if (!input.value.trim() && !attachmentsOf(raw).length) return;
-    attempt(async () => {
-      await conversation.edit(raw, input.value);
-      close($("message"));
-    });
-  }
-
-  editor.onkeydown = (event) => {
-    if (event.key === "Escape" && !isComposing(event)) close(opener);
-  };
-  submitOnEnter(input);
-  article.classList.add("editing");
-  article.append(editor);
-  fitHeight(input);
-  input.focus();
+  return shown.length > 0 && h("div.attachments", {}, shown);
 }

@@ -2,18 +2,24 @@
 
 import { signIn } from "./account.js";
 import { currentAddress, replaceAddress } from "./address.js";
-import { drawComposer, forgetDraft, setUpComposer, showComposer } from "./composer.js";
+import { drawComposer, sendQueued, setUpComposer, showComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
-import { $, pause, translatePage } from "./dom.js";
+import { $, ignoreSecondClicks, pause, translatePage } from "./dom.js";
 import { watchDownload } from "./download.js";
+import { draftOf, forgetDraft } from "./drafts.js";
+import { setUpImport } from "./importing.js";
 import { t } from "./language.js";
 import { setUpMemory } from "./memory.js";
-import { setUpMenu } from "./menu.js";
+import { drawMenu, setUpMenu } from "./menu.js";
 import { isAnswer, lastSaid, textOf } from "./messages.js";
+import { drawPicker, setUpModels } from "./models.js";
 import { announce, attempt, errorCard, showAlert } from "./notices.js";
 import { loadThreads, markCurrent, noteThread, setDrawer, setUpSidebar } from "./sidebar.js";
+import { watchForDecision } from "./staff.js";
+import { onNews, tellTabs } from "./tabs.js";
 import * as threads from "./threads.js";
 import { draw, setUpTranscript, showLatest, showMessage, showTranscript } from "./transcript.js";
+import { setUpUsage } from "./usage.js";
 
 const TITLE_PAUSES = [0, 300, 700, 2000, 4000, 8000, 15_000, 30_000];
 const LONGEST_ANNOUNCED = 600;
@@ -31,12 +37,19 @@ async function start() {
     return;
   }
   $("app").hidden = false;
-  $("skip").onclick = () => $("message").focus();
+  for (const skip of $("skips").children) skip.onclick = () => $(skip.dataset.to).focus();
+  ignoreSecondClicks();
   setUpTranscript();
   setUpComposer();
   setUpSidebar();
   setUpMemory();
-  setUpMenu({ currentThread: () => current.thread, onRenamed: updateThread, onDeleted });
+  setUpModels(() => current);
+  setUpUsage();
+  setUpImport(loadThreads);
+  setUpMenu({ currentConversation: () => current, onRenamed, onDeleted });
+  // A hidden tab waits until it is shown, since a browser allows a server only six connections.
+  onNews("thread", (id) => document.hidden || (id === current.id ? catchUp() : loadThreads()));
+  document.addEventListener("visibilitychange", () => document.hidden || catchUp());
   addEventListener("hashchange", open);
   addEventListener("click", followLink);
   addEventListener("focus", catchUp);
@@ -44,6 +57,7 @@ async function start() {
   open();
   loadThreads();
   watchDownload(isWaiting);
+  watchForDecision(() => current);
 }
 
 /** A link to where we already are changes no address, and must still go there. */
@@ -56,7 +70,7 @@ function followLink(event) {
 }
 
 function open() {
-  const { thread: id, message } = currentAddress();
+  const { thread: id, message, words } = currentAddress();
   if (current?.id !== id) {
     current = (id && [...running].find((other) => other.id === id)) || watched(id);
   }
@@ -69,15 +83,14 @@ function open() {
   // On a phone, focus would raise the keyboard over the conversation.
   if (!message && matchMedia("(hover: hover)").matches) $("message").focus();
   attempt(async () => {
-    const wasShown = message && opened.isLoaded && (await showMessage(message));
+    const wasShown = message && opened.isLoaded && (await showMessage(message, words));
     try {
       await opened.refresh();
     } catch (error) {
-      if (opened !== current) return;
-      if (error.status === 404) startAnew();
-      throw error;
+      if (opened === current) throw error;
     }
-    if (opened !== current || wasShown || (message && (await showMessage(message)))) return;
+    if (opened !== current || wasShown) return;
+    if (message && (await showMessage(message, words))) return;
     if (message) showAlert({ text: t("noSuchMessage") });
     showLatest();
   });
@@ -104,17 +117,29 @@ function watched(id) {
     drawFrame();
     draw();
   });
-  conversation.addEventListener("start", () => {
+  conversation.addEventListener("created", () => {
     const { id, thread } = conversation;
-    noteThread(id, { ...thread, active_at: new Date().toISOString() });
+    draftOf(null).moveTo(id);
+    noteThread(id, thread);
     if (conversation !== current) return;
     replaceAddress(id);
     markCurrent(id);
+  });
+  conversation.addEventListener("switched", () => tellTabs("thread", conversation.id));
+  conversation.addEventListener("deleted", () => onDeletedElsewhere(conversation));
+  conversation.addEventListener("start", () => {
+    const { id, thread } = conversation;
+    noteThread(id, { ...thread, active_at: new Date().toISOString() });
+    tellTabs("thread", id);
+    if (conversation !== current) return;
+    replaceAddress(id);
     showLatest();
     announce(t("replying"));
   });
   conversation.addEventListener("end", () => {
     if (conversation === current) announceEnd(conversation);
+    sendQueued(conversation);
+    tellTabs("thread", conversation.id);
     awaitTitle(conversation.id).catch(() => {});
   });
   return conversation;
@@ -125,7 +150,9 @@ function drawFrame() {
   const title = thread ? threads.titleOf(thread) : t(id ? "loading" : "newConversation");
   if ($("title").textContent !== title) $("title").textContent = title;
   document.title = thread ? `${title} · chat-agent` : "chat-agent";
-  $("open-menu").hidden = !thread;
+  $("read-only").textContent = current.isOwn ? "" : t("readOnly", threads.ownerOf(thread));
+  drawPicker(current);
+  drawMenu(current);
   drawComposer();
 }
 
@@ -154,7 +181,21 @@ function updateThread(thread) {
   drawFrame();
 }
 
+function onRenamed(thread) {
+  updateThread(thread);
+  tellTabs("thread", thread.thread_id);
+}
+
+function onDeletedElsewhere(conversation) {
+  noteThread(conversation.id, null);
+  if (conversation !== current) return;
+  draftOf(conversation.id).moveTo(null);
+  startAnew();
+  showAlert({ text: t(conversation.isLoaded ? "deletedElsewhere" : "noSuchConversation") });
+}
+
 function onDeleted(id) {
+  tellTabs("thread", id);
   noteThread(id, null);
   if (current.id === id) startAnew();
   forgetDraft(id);

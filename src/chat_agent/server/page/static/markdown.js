@@ -39,12 +39,20 @@ export function markdown(text) {
   element.innerHTML = rendered.get(text);
   for (const pre of element.querySelectorAll("pre")) {
     const language = /language-(\S+)/.exec(pre.firstElementChild.className)?.[1];
-    const copy = copyButton(t("copyCode"), pre.textContent.replace(/\n$/, ""));
+    const copy = copyButton(t("copyCode"), codeBeside);
     const block = h("div.code", {}, h("div.bar", {}, h("span", {}, language), copy));
     pre.replaceWith(block);
     block.append(pre);
   }
+  // The content security policy refuses a style attribute, but lets a script set a style.
+  for (const part of element.querySelectorAll("math [data-style]")) {
+    part.style.cssText = part.dataset.style;
+  }
   // What scrolls sideways must be reachable by keyboard.
   for (const wide of element.querySelectorAll("pre, table")) wide.tabIndex = 0;
   return element;
+}
+
+function codeBeside(control) {
+  return control.closest(".code").querySelector("pre").textContent.replace(/\n$/, "");
 }

@@ -1,11 +1,15 @@
 // The memory panel: the switch, and the user's facts.
 
 import { call, me } from "./api.js";
-import { $, button, fill, form, h, iconButton } from "./dom.js";
+import { $, arrange, button, fill, form, h, iconButton } from "./dom.js";
 import { t } from "./language.js";
+import { errorCard } from "./notices.js";
 import * as storage from "./storage.js";
+import { onNews, tellTabs } from "./tabs.js";
 
 const LONGEST_FACT = 200;
+/** The drawn rows, by what they show, so that an open edit outlives a change to another fact. */
+let rows = new Map();
 
 /** "user" or "thread": the switch's choice, or else the server's. */
 export const memoryMode = () => storage.read(`memory:${me.user}`) ?? me.memory;
@@ -15,7 +19,8 @@ export function setUpMemory() {
   $("open-memory").onclick = () => {
     drawSwitch();
     panel.showModal();
-    change();
+    fill($("facts-notice"));
+    drawFacts();
   };
   $("close-memory").onclick = () => panel.close();
   panel.onpointerdown = (event) => {
@@ -33,6 +38,9 @@ export function setUpMemory() {
       $("new-fact").value = "";
     });
   };
+  const catchUp = () => panel.open && drawFacts();
+  for (const news of ["facts", "thread"]) onNews(news, catchUp);
+  addEventListener("focus", catchUp);
   // Another tab may have flipped it.
   addEventListener("storage", drawSwitch);
   drawSwitch();
@@ -46,18 +54,35 @@ function drawSwitch() {
   $("facts-meaning").textContent = t(isOn ? "factsOn" : "factsOff");
 }
 
-/** Does the action, if there is one, and then shows what the server holds. */
+/** Does the action, and then shows what the server holds, even if the action failed. */
 async function change(action) {
-  fill($("facts-error"));
+  const hadFocus = $("memory").querySelector("#facts :focus, #facts-notice :focus");
+  fill($("facts-notice"));
   try {
-    await action?.();
-    const { known } = await call("GET", "facts");
-    const hadFocus = $("facts").contains(document.activeElement);
-    fill($("facts"), known.map(row), !known.length && h("li.note", {}, t("noFacts")));
-    if (hadFocus) $("new-fact").focus();
+    await action();
+    tellTabs("facts");
   } catch (error) {
-    fill($("facts-error"), error.message);
+    showProblem(error);
   }
+  await drawFacts();
+  if (hadFocus && !hadFocus.isConnected) $("new-fact").focus({ preventScroll: true });
+}
+
+async function drawFacts() {
+  try {
+    const { known } = await call("GET", "facts");
+    rows = new Map(known.map((fact) => {
+      const key = JSON.stringify([fact.topic, fact.text]);
+      return [key, rows.get(key) ?? row(fact)];
+    }));
+    arrange($("facts"), [...rows.values(), !known.length && h("li.note", {}, t("noFacts"))]);
+  } catch (error) {
+    showProblem(error);
+  }
+}
+
+function showProblem(error) {
+  fill($("facts-notice"), errorCard({ text: error.message }));
 }
 
 function row({ topic, text }) {
@@ -65,7 +90,12 @@ function row({ topic, text }) {
   // A fact added by hand has a topic such as "note-1", which says nothing.
   const isNamed = !/^note-\d+$/.test(topic);
   const name = isNamed ? topic : text;
-  const forget = () => change(() => call("DELETE", "facts", { query: { topic } }));
+  // With `expected`, the server changes nothing if the topic holds another fact by now.
+  const forget = () => change(async () => {
+    const body = await call("DELETE", "facts", { query: { topic, expected: text } });
+    const undo = button(t("undo"), () => change(() => call("PUT", "facts/restored", { body })));
+    fill($("facts-notice"), h("div.notice", { role: "status" }, h("p", {}, t("forgot", text)), undo));
+  });
   const editButton = iconButton("pencil", t("editFact", name), edit);
 
   function show() {
@@ -79,7 +109,8 @@ function row({ topic, text }) {
     const input = h("input", { value: text, required: true, maxLength: LONGEST_FACT });
     input.setAttribute("aria-label", t("fact"));
     const save = () => {
-      change(() => call("PUT", "facts", { body: { topic, text: input.value } }));
+      if (input.value === text) return cancel();
+      change(() => call("PUT", "facts", { body: { topic, text: input.value, expected: text } }));
     };
     const cancel = () => {
       show();
@@ -87,6 +118,12 @@ function row({ topic, text }) {
     };
     fill(item, form("form", save, input, h("div.buttons", {},
       button(t("cancel"), cancel), h("button.primary", {}, t("save")))));
+    input.onkeydown = (event) => {
+      if (event.key !== "Escape") return;
+      // Escape would also close the panel.
+      event.preventDefault();
+      cancel();
+    };
     input.focus();
   }
 

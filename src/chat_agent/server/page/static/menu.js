@@ -1,28 +1,41 @@
-// Renaming, exporting and deleting a conversation.
+// The menu of the open conversation.
 
-import { call } from "./api.js";
+import { me } from "./api.js";
 import { ask } from "./dialog.js";
 import { $, h } from "./dom.js";
+import { editInstructions } from "./instructions.js";
 import { t } from "./language.js";
 import { attempt } from "./notices.js";
+import { save } from "./saving.js";
 import * as threads from "./threads.js";
+import { showFirst } from "./transcript.js";
 
 const LONGEST_NAME = 200;
+const FOR_THE_OWNER = ["rename", "export-markdown", "export-json", "delete"];
 
-export function setUpMenu({ currentThread, onRenamed, onDeleted }) {
+export function setUpMenu({ currentConversation, onRenamed, onDeleted }) {
   const actions = {
-    rename: (thread) => rename(thread, onRenamed),
-    "export-markdown": (thread) => attempt(() => save(thread, "md")),
-    "export-json": (thread) => attempt(() => save(thread, "json")),
-    delete: async (thread) => (await remove(thread)) && onDeleted(thread.thread_id),
+    first: showFirst,
+    instructions: editInstructions,
+    rename: ({ thread }) => rename(thread, onRenamed),
+    "export-markdown": ({ thread }) => attempt(() => exportAs(thread, "md")),
+    "export-json": ({ thread }) => attempt(() => exportAs(thread, "json")),
+    delete: ({ thread }) => attempt(async () => (await remove(thread)) && onDeleted(thread.thread_id)),
   };
   for (const [id, action] of Object.entries(actions)) {
     $(id).onclick = () => {
       $("menu").hidePopover();
       $("open-menu").focus();
-      action(currentThread());
+      action(currentConversation());
     };
   }
+}
+
+export function drawMenu({ thread, messages, isOwn, isLoaded }) {
+  $("first").hidden = !messages.length;
+  $("instructions").hidden = !isLoaded || !isOwn || me.only_chats;
+  for (const id of FOR_THE_OWNER) $(id).hidden = !thread || !isOwn;
+  $("open-menu").hidden = !$("menu").querySelector("button:not([hidden])");
 }
 
 function rename(thread, onRenamed) {
@@ -37,22 +50,21 @@ function rename(thread, onRenamed) {
   });
 }
 
-function remove(thread) {
+async function remove(thread) {
+  const unlessGone = (error) => (error.status === 404 ? [] : Promise.reject(error));
+  const facts = await threads.factsOf(thread.thread_id).catch(unlessGone);
+  const items = facts.map(({ text }) => h("li", { dir: "auto" }, text));
   return ask({
     title: t("deleteQuestion"),
     text: t("deleteMeaning", threads.titleOf(thread)),
+    fields: items.length ? [h("p", {}, t("factsGoToo", items.length)), h("ul", {}, items)] : [],
     action: t("delete"),
     isDangerous: true,
-    submit: () => threads.remove(thread.thread_id).catch((error) => {
-      if (error.status !== 404) throw error;
-    }),
+    submit: () => threads.remove(thread.thread_id).catch(unlessGone),
   });
 }
 
-async function save(thread, extension) {
-  const options = { query: { markdown: extension === "md" }, asText: true };
-  const text = await call("GET", `threads/${thread.thread_id}/export`, options);
-  const href = URL.createObjectURL(new Blob([text]));
-  h("a", { href, download: `${threads.titleOf(thread)}.${extension}` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+function exportAs(thread, extension) {
+  const name = `${threads.titleOf(thread)}.${extension}`;
+  return save(name, `threads/${thread.thread_id}/export`, { markdown: extension === "md" });
 }

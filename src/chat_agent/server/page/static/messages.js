@@ -24,6 +24,9 @@ export function textOf(raw) {
 
 export const attachmentsOf = (raw) => blocksOf(raw).filter((block) => !("text" in block));
 
+export const nameOf = (block) =>
+  block.metadata?.filename ?? block.metadata?.name ?? block.file?.filename ?? "";
+
 /** Null unless the image is in the block itself: fetching one would tell its host who looked. */
 export function imageOf(block) {
   const data = block.data ?? block.base64;

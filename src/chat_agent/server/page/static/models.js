@@ -3,9 +3,10 @@
 import { me } from "./api.js";
 import { $, h } from "./dom.js";
 import { language, number, t } from "./language.js";
+import { notesOf } from "./messages.js";
 import * as storage from "./storage.js";
 
-const picker = h("select", { id: "model", "aria-label": t("model"), hidden: true });
+const picker = $("model");
 const storedAs = () => `model:${me.user}`;
 
 /** Amounts have no unit: they are in whatever currency the server's prices are. */
@@ -15,19 +16,33 @@ export const money = new Intl.NumberFormat(language, {
   roundingPriority: "morePrecision",
 }).format;
 
-/** What a turn's context needs to reach the chosen model. The default needs nothing. */
-export const modelChoice = () => (picker.value ? { model: picker.value } : {});
+/** The model of the next turn: the one picked, the last one asked here, or the last one picked. */
+function modelOf({ pickedModel, messages }) {
+  const notes = notesOf(messages.findLast((raw) => notesOf(raw).model) ?? {});
+  const wanted = pickedModel ?? notes.fallback_for ?? notes.model ?? storage.read(storedAs());
+  return me.models.includes(wanted) ? wanted : me.models[0];
+}
+
+/** What a turn's context needs to reach the conversation's model. The default needs nothing. */
+export function modelChoice(conversation) {
+  const model = modelOf(conversation);
+  return model === me.models[0] ? {} : { model };
+}
 
 /** `me.models` holds the names that a turn may choose, the default first. */
-export function setUpModels() {
-  const [usual, ...others] = me.models;
-  if (!others.length) return;
-  picker.append(new Option(usual, ""), ...others.map((name) => new Option(name, name)));
-  const earlier = storage.read(storedAs());
-  picker.value = others.includes(earlier) ? earlier : "";
-  picker.onchange = () => storage.write(storedAs(), picker.value || null);
-  picker.hidden = false;
-  $("title").after(picker);
+export function setUpModels(currentConversation) {
+  picker.append(...me.models.map((name) => new Option(name || t("defaultModel"), name)));
+  picker.onchange = () => {
+    currentConversation().pickedModel = picker.value;
+    storage.write(storedAs(), picker.value);
+  };
+}
+
+export function drawPicker(conversation) {
+  picker.hidden = me.models.length < 2 || !conversation.isOwn;
+  const model = modelOf(conversation);
+  // Setting the value would close the list while the user chooses.
+  if (picker.value !== model) picker.value = model;
 }
 
 /** A line under a reply that a fallback wrote. */
@@ -37,7 +52,7 @@ export function fallbackNote({ model, fallback_for: asked }) {
 
 /** Who wrote a reply, if there is a choice, and what it used. */
 export function modelNote({ usage_metadata: used }, { model, cost }) {
-  const parts = [!picker.hidden && model, cost > 0 && !me.only_chats && t("costs", money(cost))];
+  const parts = [me.models.length > 1 && model, cost > 0 && !me.only_chats && t("costs", money(cost))];
   const cached = used?.input_token_details?.cache_read ?? 0;
   const counts = used && [used.input_tokens, cached, used.output_tokens].map(number);
   const title = counts ? t("tokensUsed", ...counts) : "";

@@ -8,7 +8,11 @@ export class Run {
   /** The server's last word: `{ waiting }` if the turn is done, or `{ text, stopped }` if not. */
   ending = null;
   isStopped = false;
-  #id = null;
+  /** A warning that holds only until the model next answers, such as that it is asked again. */
+  passingWarning = null;
+  /** When something last came, other than a warning or a keep-alive. */
+  heardAt = Date.now();
+  id = null;
   #threadId = null;
   #events;
   #missedStart = false;
@@ -30,11 +34,14 @@ export class Run {
   async *changes() {
     try {
       for await (const [name, data] of this.#events) {
-        if (name === "text" || name === "reasoning") this.#grow(name, data.text);
+        if (name !== "warning") [this.heardAt, this.passingWarning] = [Date.now(), null];
+        if (data.passing) this.passingWarning = data.text;
+        else if (name === "text" || name === "reasoning") this.#grow(name, data.text);
         else if (name === "restart") [this.partial, this.#missedStart] = [null, false];
         else if (name === "done" || name === "failed") this.ending = data;
         else if (name === "stored") this.#stored(data.message);
-        yield { stored: data.message, warning: name === "warning" && !data.message && data.text };
+        const isLasting = name === "warning" && !data.message && !data.passing;
+        yield { stored: name === "stored" && data.message, warning: isLasting && data.text };
       }
     } catch (error) {
       if (!this.isStopped) throw error;
@@ -45,13 +52,18 @@ export class Run {
 
   async stop() {
     this.isStopped = true;
-    if (!this.#id || this.#stopping) return;
-    const body = { run: this.#id };
+    if (!this.id || this.#stopping) return;
+    const body = { run: this.id };
     this.#stopping = call("POST", `threads/${this.#threadId}/stop`, { body }).then(
       () => this.#abort.abort(),
       // The turn goes on, and can be stopped again.
       () => ([this.isStopped, this.#stopping] = [false, null]),
     );
+  }
+
+  /** Stops following the turn, which goes on. */
+  leave() {
+    this.#abort.abort();
   }
 
   async #open(method, path, body) {
@@ -60,7 +72,7 @@ export class Run {
     this.#events = events(response);
     const [, start] = (await this.#events.next()).value ?? [];
     if (!start) return null;
-    [this.#id, this.#threadId] = [start.run, start.thread.thread_id];
+    [this.id, this.#threadId] = [start.run, start.thread.thread_id];
     if (this.isStopped) this.stop();
     return start;
   }

@@ -1,10 +1,11 @@
-// The list of conversations, and searching them.
+// The list of conversations, or of what a search found.
 
 import { addressOf } from "./address.js";
-import { call } from "./api.js";
-import { $, button, fill, h, isComposing } from "./dom.js";
-import { t, when } from "./language.js";
+import { $, fill, h, isComposing } from "./dom.js";
+import { t } from "./language.js";
 import { announce, errorCard } from "./notices.js";
+import * as search from "./search.js";
+import { scope, setUpScope, showCount } from "./staff.js";
 import * as threads from "./threads.js";
 
 const STEP = 100;
@@ -16,13 +17,13 @@ let known = [];
 let currentId = null;
 let most = STEP;
 let changes = 0;
-let search = null;
+let searching = null;
 
 export function setUpSidebar() {
   let timer;
   const searchSoon = (event) => {
     clearTimeout(timer);
-    if (!event.isComposing) timer = setTimeout(find, TYPING_PAUSE);
+    if (!event.isComposing) timer = setTimeout(() => find(), TYPING_PAUSE);
   };
   $("search").addEventListener("input", searchSoon);
   $("search").addEventListener("compositionend", searchSoon);
@@ -32,22 +33,24 @@ export function setUpSidebar() {
     if (event.key === "Escape" && !isComposing(event)) setDrawer(false);
   };
   matchMedia("(width <= 48rem)").onchange = () => setDrawer(false);
+  setUpScope(() => loadThreads().then(() => searching && find()));
 }
 
 /** On a phone, the sidebar slides over the conversation. */
 export function setDrawer(open) {
   if (open === $("main").inert) return;
-  $("main").inert = $("skip").inert = open;
+  $("main").inert = $("skips").inert = open;
   $("app").classList.toggle("drawer", open);
   $("open-sidebar").setAttribute("aria-expanded", open);
   $(open ? "close-sidebar" : "open-sidebar").focus();
 }
 
 export async function loadThreads() {
-  const before = changes;
+  const [before, listed] = [changes, scope()];
   try {
-    const found = await threads.list();
-    if (before !== changes) return loadThreads();
+    const found = await threads.list(listed);
+    if (before !== changes || listed !== scope()) return loadThreads();
+    if (listed === "waiting") showCount(found);
     known = found;
     drawList();
   } catch (error) {
@@ -58,9 +61,11 @@ export async function loadThreads() {
 /** Adds or updates a thread; null removes it. */
 export function noteThread(id, thread) {
   changes += 1;
+  if (scope() === "waiting") return loadThreads();
+  if (thread && scope() === "mine" && !threads.isOwn(thread)) return;
   known = [thread, ...known.filter((other) => other.thread_id !== id)].filter(Boolean);
   known.sort(threads.byActivity);
-  if (search && !thread) find();
+  if (searching && !thread) find();
   drawList();
 }
 
@@ -73,8 +78,9 @@ export function markCurrent(id) {
 }
 
 function drawList() {
-  if (search) return;
-  const groups = Map.groupBy(known.slice(0, most), ageOf);
+  if (searching) return;
+  const isQueue = scope() === "waiting";
+  const groups = Map.groupBy(known.slice(0, most), isQueue ? () => "longestFirst" : ageOf);
   const showMore = () => {
     most += STEP;
     drawList();
@@ -82,31 +88,36 @@ function drawList() {
   };
   show(
     [...groups].map(([age, members]) => group(t(age), members.map(threadLink))),
-    known.length > most && button(t("showMore"), showMore, ".quiet.more"),
-    !known.length && h("p.note", {}, t("noConversations")));
+    known.length > most && search.moreButton(showMore),
+    !known.length && h("p.note", {}, t(isQueue ? "noneWaiting" : "noConversations")));
 }
 
-async function find() {
+async function find(mostMatches = search.STEP) {
   const text = $("search").value.trim();
-  search?.abort();
-  search = text ? new AbortController() : null;
-  if (!search) return drawList();
-  const { signal } = search;
-  const folded = (words) => words.normalize("NFKC").toLowerCase();
-  const titled = known.filter((thread) => folded(threads.titleOf(thread)).includes(folded(text)));
-  const titles = () => group(t("inTitles"), titled.slice(0, STEP).map(threadLink));
-  show(titles(), h("p.note", {}, t("searching")));
+  searching?.abort();
+  searching = text ? new AbortController() : null;
+  if (!searching) return drawList();
+  const options = { most: mostMatches, everyone: scope() !== "mine", signal: searching.signal };
+  const titled = known.filter((thread) => search.hasInTitle(threads.titleOf(thread), text));
+  const titles = () => group(t("inTitles"), titled.map(threadLink));
+  const showMore = async () => {
+    await find(2 * mostMatches);
+    list.querySelectorAll(".match")[mostMatches]?.focus();
+  };
+  if (mostMatches === search.STEP) show(titles(), h("p.note", {}, t("searching")));
   try {
-    const matches = await call("GET", "search", { query: { text }, signal });
-    if (signal.aborted) return;
+    const { matches, hasMore } = await search.findMessages(text, options);
+    if (options.signal.aborted) return;
     const count = titled.length + matches.length;
     show(
       titles(),
-      group(t("inMessages"), matches.map((match) => matchLink(match, text))),
+      group(t("inMessages"), matches.map((match) => search.matchLink(match, text))),
+      hasMore && search.moreButton(showMore),
       !count && h("p.note", {}, t("found", 0)));
-    announce(t("found", count));
+    announce(t(hasMore ? "foundMore" : "found", count));
   } catch (error) {
-    if (!signal.aborted) show(titles(), errorCard({ text: error.message, retry: find }));
+    const retry = () => find(mostMatches);
+    if (!options.signal.aborted) show(titles(), errorCard({ text: error.message, retry }));
   }
 }
 
@@ -131,13 +142,8 @@ function group(title, links) {
 
 function threadLink(thread) {
   const title = threads.titleOf(thread);
-  return h("a", { href: addressOf(thread.thread_id), title, dir: "auto" }, title);
-}
-
-function matchLink(match, text) {
-  const words = text.split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  const pieces = match.text.split(new RegExp(`(${words.join("|")})`, "i"));
-  return h("a.match", { href: addressOf(match.conversation_id, match.message_id) },
-    h("span.quote", {}, pieces.map((piece, at) => (at % 2 ? h("mark", {}, piece) : piece))),
-    h("span.note", {}, [match.conversation, when(match.time)].filter(Boolean).join(" · ")));
+  const calls = thread.waiting?.calls.map(({ name }) => name) ?? [];
+  const about = [threads.ownerOf(thread) || t("localUser"), ...calls].join(" · ");
+  return h("a", { href: addressOf(thread.thread_id), title, dir: "auto" },
+    title, scope() !== "mine" && h("span.note", {}, about));
 }

@@ -23,11 +23,17 @@ export function write(name, value, area = "localStorage") {
   }
 }
 
-export function removeAll(start) {
+/** Each `[name, value]` in local storage whose name has this start. */
+export function readAll(start) {
   try {
     const names = Object.keys(localStorage).filter((name) => name.startsWith(PREFIX + start));
-    for (const name of names) localStorage.removeItem(name);
+    const short = names.map((name) => name.slice(PREFIX.length));
+    return short.map((name) => [name, read(name)]).filter(([, value]) => value !== null);
   } catch {
-    // Then nothing was kept.
+    return [];
   }
+}
+
+export function removeAll(start) {
+  for (const [name] of readAll(start)) write(name, null);
 }

@@ -2,9 +2,11 @@
 
 import { $, arrange, pause } from "./dom.js";
 import { Ending, partialText } from "./ending.js";
-import { drawEntry, markdownIn, versionOf } from "./entry.js";
+import { drawEntry, markdownIn, signatureOf } from "./entry.js";
 import { prepare } from "./markdown.js";
+import { markIn, unmark } from "./marking.js";
 import { entriesOf, roleOf } from "./messages.js";
+import { keepingSelection } from "./patch.js";
 
 const STEP = 30;
 const MOST_SHOWN = 150;
@@ -23,6 +25,8 @@ export function setUpTranscript() {
     showLatest();
   };
   scroller.addEventListener("scroll", onScroll, { passive: true });
+  // The time for which the model has been silent grows without any event.
+  setInterval(() => view?.conversation.run && draw(), 1000);
   // A growing input or a phone's keyboard must not hide the end.
   new ResizeObserver(() => view?.isPinned && scrollToEnd()).observe(scroller);
 }
@@ -42,14 +46,18 @@ export function showLatest() {
   return draw();
 }
 
-/** Resolves to whether the conversation has that message. */
-export async function showMessage(id) {
+export function showFirst() {
+  return showMessage(view.conversation.messages[0].id);
+}
+
+/** Resolves to whether the conversation has that message. The `words` are marked in it. */
+export async function showMessage(id, words) {
   const mine = view;
   const entries = entriesOf(mine.conversation.messages);
   const at = entries.findIndex(({ raw, results }) => [raw, ...results].some((m) => m.id === id));
   if (at < 0) return false;
   Object.assign(mine, { start: Math.max(0, at - STEP), end: at + STEP, isPinned: false });
-  mine.target = { entry: entries[at].raw.id, id };
+  mine.target = { entry: entries[at].raw.id, id, words };
   await draw();
   return true;
 }
@@ -73,8 +81,15 @@ export function draw() {
 async function drawOnce(mine) {
   const { messages, waiting, ending, run, warnings } = mine.conversation;
   const partial = run ? run.partial : ending?.partial;
-  const now = { messages, waiting, ending, partial, isRunning: !!run, warnings: [...warnings] };
   const entries = entriesOf(messages);
+  const last = entries.at(-1);
+  const now = {
+    messages, waiting, ending, partial,
+    isRunning: Boolean(run),
+    isCalling: last?.raw.tool_calls?.length > last?.results.length,
+    heardAt: run?.heardAt,
+    warnings: [...warnings, run?.passingWarning].filter(Boolean),
+  };
   if (mine.end >= entries.length) mine.end = Infinity;
   const lowest = mine.isPinned && mine.end === Infinity ? entries.length - MOST_SHOWN : 0;
   const start = Math.max(0, lowest, Math.min(mine.start, entries.length - STEP));
@@ -85,13 +100,14 @@ async function drawOnce(mine) {
   if (mine !== view) return;
 
   keepingPlace(() => {
-    drawEntries(shown, entries.at(-1), now);
+    drawEntries(shown, last, now);
     mine.ending.draw(now);
     $("earlier").hidden = start === 0;
     $("later").hidden = end === Infinity;
     $("ending").hidden = end !== Infinity;
     $("welcome").hidden = entries.length > 0 || !mine.conversation.isLoaded;
     scroller.classList.toggle("running", now.isRunning);
+    scroller.classList.toggle("read-only", !mine.conversation.isOwn);
   });
   mine.stretch = `${start}:${end}`;
   if (target && target === mine.target) land(target);
@@ -100,16 +116,18 @@ async function drawOnce(mine) {
   if (run && partial) await pause(Math.min(500, 60 + partial.text.length / 50));
 }
 
-function drawEntries(shown, last, { waiting, isRunning }) {
-  const before = view.drawn;
+function drawEntries(shown, last, { waiting, isRunning, partial }) {
+  const { conversation, drawn: before } = view;
   view.drawn = new Map(shown.map((entry) => {
-    let activity = "callUnanswered";
+    let activity = conversation.notRun[entry.raw.id] ? "callSkipped" : "callUnanswered";
     if (entry === last && isRunning) activity = "callRunning";
     if (entry === last && waiting) activity = "callWaiting";
-    const version = versionOf(entry, activity);
+    const signature = signatureOf(conversation, entry, activity);
     let drawn = before.get(entry.raw.id);
-    if (drawn?.version !== version) {
-      drawn = { version, element: drawEntry(view.conversation, entry, activity) };
+    if (drawn?.signature !== signature) {
+      const wasStreamed = entry === last && !drawn && !partial && markdownIn(entry);
+      const body = wasStreamed ? view.ending.takeBody() : drawn?.element.querySelector(".markdown");
+      drawn = { signature, element: drawEntry(conversation, entry, activity, body) };
     }
     drawn.element.classList.toggle("last", entry === last && roleOf(entry.raw) === "assistant");
     return [entry.raw.id, drawn];
@@ -123,13 +141,13 @@ function keepingPlace(change) {
   const edge = scroller.getBoundingClientRect().top;
   const anchor = [...$("messages").children].find((e) => e.getBoundingClientRect().bottom > edge);
   const top = anchor?.getBoundingClientRect().top;
-  change();
+  keepingSelection(change);
   if (view.isPinned) return scrollToEnd();
   const shift = anchor?.isConnected ? anchor.getBoundingClientRect().top - top : 0;
   if (shift) scroller.scrollTop += shift;
 }
 
-function land({ entry, id }) {
+function land({ entry, id, words }) {
   view.target = null;
   const element = view.drawn.get(entry)?.element;
   if (!element) return;
@@ -138,8 +156,11 @@ function land({ entry, id }) {
   }
   scroller.querySelector(".found")?.classList.remove("found");
   element.classList.add("found");
-  const fits = element.offsetHeight < scroller.clientHeight;
-  element.scrollIntoView({ block: fits ? "center" : "start" });
+  unmark(scroller);
+  const mark = words?.trim() && markIn(element, words);
+  if (element.offsetHeight < scroller.clientHeight) element.scrollIntoView({ block: "center" });
+  else if (mark) mark.scrollIntoView({ block: "center" });
+  else element.scrollIntoView({ block: "start" });
   element.focus({ preventScroll: true });
   view.isPinned = false;
 }

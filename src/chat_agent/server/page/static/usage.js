@@ -2,6 +2,7 @@
 
 import { call, me } from "./api.js";
 import { $, button, fill, h, iconButton } from "./dom.js";
+import { icon } from "./icons.js";
 import { language, number, t } from "./language.js";
 import { money } from "./models.js";
 
@@ -12,9 +13,9 @@ const MOST_ROWS = 20;
 
 export function setUpUsage() {
   if (!me.is_staff) return;
-  const opener = button(t("usage"), open, ".quiet");
+  const opener = button([icon("chart"), t("usage")], open, ".quiet");
   opener.setAttribute("aria-haspopup", "dialog");
-  $("conversations").after(opener);
+  $("tools").append(opener);
 }
 
 function open() {
@@ -74,7 +75,7 @@ function chart(days, rows, { read, format, label }) {
 }
 
 function table(group, rows) {
-  const header = [t("usageBy", group), ...[...COUNTS, "cost"].map((name) => t("amount", name))];
+  const header = [t("usageBy")[group], ...[...COUNTS, "cost"].map((name) => t("amount")[name])];
   const line = (row) => h("tr", {},
     h("th", { scope: "row", dir: "auto" }, nameOf(group, row)),
     COUNTS.map((name) => h("td", {}, number(row[name]))),
@@ -87,7 +88,7 @@ function table(group, rows) {
 }
 
 function nameOf(group, { name, title }) {
-  if (group === "purpose") return t("purpose", name);
+  if (group === "purpose") return t("purpose")[name] ?? name;
   if (group === "conversation") return title === null ? t("notKept") : title || t("untitled");
   return name || t("localUser");
 }

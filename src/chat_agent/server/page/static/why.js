@@ -4,12 +4,11 @@ import { addressOf, replaceAddress } from "./address.js";
 import { call } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { icon } from "./icons.js";
-import { number, t, when } from "./language.js";
+import { number, t, translated, when } from "./language.js";
 import { notesOf } from "./messages.js";
 import { errorCard } from "./notices.js";
 
 const PARTS = ["system", "tools", "facts", "summary", "recalled", "recent"];
-const LONGEST_QUOTE = 300;
 const FIRST_QUOTES = 6;
 
 /** A button and the panel that it opens, or nothing if the reply has no record of its prompt. */
@@ -34,14 +33,20 @@ export function why(threadId, raw) {
 
   // Asked for at each opening, so that what has been deleted since is gone from here too.
   async function load() {
-    const note = notes.recall_note && h("p.note", {}, notes.recall_note);
+    const note = notes.recall_note && h("p.note", {}, translated(notes.recall_note));
     const show = (...rest) => fill(panel, budget(notes), note, ...rest);
-    if (!count && !notes.summarised) return show(h("p.note", {}, t("nothingRecalled")));
+    const hasMore = count || notes.summarised || notes.facts?.length;
+    if (!hasMore) return show(h("p.note", {}, t("nothingRecalled")));
     show(h("p.note", {}, t("loading")));
     try {
       const seen = await call("GET", `threads/${threadId}/why`, { query: { message: raw.id } });
       const gone = count - seen.recalled.length;
       show(
+        seen.facts.length > 0 && [
+          h("h3", {}, t("factsGiven")),
+          h("ul.facts", {}, seen.facts.map(({ text }) => h("li", { dir: "auto" }, text))),
+        ],
+        seen.changed_facts > 0 && h("p.note", {}, t("factsChanged", seen.changed_facts)),
         seen.summary && [
           h("h3", {}, t("summary", notes.summarised)),
           h("p.summary", { dir: "auto" }, seen.summary),
@@ -103,6 +108,6 @@ function quote(match, threadId, replyId) {
     onclick: () => replaceAddress(threadId, replyId),
   };
   return h("li", {}, h("a", link,
-    h("span.quote", { dir: "auto" }, match.text.slice(0, LONGEST_QUOTE)),
+    h("span.passage", { dir: "auto" }, match.text),
     h("span.note", {}, [t(match.role), place, when(match.time)].filter(Boolean).join(" · "))));
 }

@@ -1,13 +1,26 @@
-// A file as an image block of a message.
+// A file as a block of a message.
 
 import { h } from "./dom.js";
+import { t } from "./language.js";
 
 const SENT_AS_IS = ["image/png", "image/jpeg", "image/webp", "image/gif"];
 const LONGEST_SIDE = 2048;
 const LARGEST_FILE = 2 ** 20;
 
-/** Rejects if it is not an image. A large one is shrunk: the thread keeps it for good. */
-export async function imageBlock(file) {
+/** Rejects with a sentence that names the file. The server reads a document, and judges it. */
+export async function blockOf(file, mostMegabytes) {
+  const refuse = (problem) => () => Promise.reject(new Error(t(problem, file.name)));
+  if (/^image\/(?!svg)/.test(file.type)) return imageBlock(file).catch(refuse("notImage"));
+  if (file.size > mostMegabytes * 2 ** 20) throw new Error(t("fileTooLarge", file.name, mostMegabytes));
+  const url = await dataUrl(file).catch(refuse("unreadable"));
+  // Audio would go to the model unread. As plain bytes, it gets a sentence that names it.
+  const mimeType = file.type.replace(/^audio.*/, "") || "application/octet-stream";
+  // An empty file's address has no comma.
+  return { type: "file", mimeType, data: url.split(",")[1] ?? "", metadata: { filename: file.name } };
+}
+
+/** A large one is shrunk: the thread keeps it for good. */
+async function imageBlock(file) {
   const bitmap = await createImageBitmap(file);
   const scale = Math.min(1, LONGEST_SIDE / Math.max(bitmap.width, bitmap.height));
   const isFine = scale === 1 && file.size <= LARGEST_FILE && SENT_AS_IS.includes(file.type);

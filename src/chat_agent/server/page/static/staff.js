@@ -1,0 +1,47 @@
+// The calls that wait for staff: the staff's lists, and the customer's wait.
+
+import { me } from "./api.js";
+import { $, pause } from "./dom.js";
+import { t } from "./language.js";
+import * as threads from "./threads.js";
+
+const QUEUE_PAUSE = 10_000;
+const DECISION_PAUSE = 2000;
+
+/** "mine", "waiting" or "everyone". */
+export const scope = () => $("scope").value;
+
+/** `onChange` is called when the list must be read again. */
+export async function setUpScope(onChange) {
+  if (!me.is_staff) return;
+  $("scope").onchange = onChange;
+  // Where nobody signs in, the one local user is staff, and usually alone.
+  $("scope").hidden = !me.has_keys;
+  for (let before = null; ; await pause(QUEUE_PAUSE)) {
+    if (document.hidden && before !== null) continue;
+    const queue = await threads.list("waiting").catch(() => null);
+    if (!queue) continue;
+    showCount(queue);
+    const now = queue.map((thread) => thread.waiting.token).join();
+    if (now !== before && scope() === "waiting") onChange();
+    before = now;
+  }
+}
+
+export function showCount(queue) {
+  $("scope").querySelector("[value=waiting]").textContent = t("scopeWaiting", queue.length);
+  $("scope").classList.toggle("due", queue.length > 0);
+  if (queue.some((thread) => !threads.isOwn(thread))) $("scope").hidden = false;
+}
+
+/** Nothing tells the page that someone else has decided, so it asks while a call waits for staff. */
+export async function watchForDecision(currentConversation) {
+  for (;;) {
+    await pause(DECISION_PAUSE);
+    const conversation = currentConversation();
+    if (document.hidden || !conversation.waiting?.for_staff || conversation.run) continue;
+    const thread = await threads.get(conversation.id).catch(() => conversation.thread);
+    const { status, active_at: time } = conversation.thread;
+    if (thread.status !== status || thread.active_at !== time) await conversation.refresh().catch(() => {});
+  }
+}
