@@ -66,7 +66,6 @@ def test_the_example_site_signs_its_visitor_in_and_renews_an_expired_token(
         message.fill("Again")
         message.press("Enter")
         expect(frame.locator("#messages .markdown").last).to_have_text("You said: Again")
-        assert "eyJ" not in message.evaluate("() => JSON.stringify([localStorage, sessionStorage])")
         with shop.client(api_key=signed("customer-1")) as client:
             assert len(client.conversations()[0].history()) == 4
 

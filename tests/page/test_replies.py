@@ -250,7 +250,7 @@ def test_a_selection_and_a_copy_button_outlive_a_growing_reply(tab, model, gate)
 
 def test_a_busy_or_silent_provider_is_said_while_it_is_true(visit, model, gate):
     last = threading.Event()
-    model.script(Refusal(429, headers={"retry-after": "0"}), say(gate, "Here", last))
+    model.script(*[Refusal(429, headers={"retry-after": "0"})] * 3, say(gate, "Here", last))
     tab = visit(locale="en-US")
     tab.send("Hello")
     expect(tab.page.get_by_text("busy; retrying")).to_be_visible()

@@ -152,6 +152,7 @@ NO_CUSTOMERS = {
     f"POST {_T}/stream/events": {"channels": ["values"]},
     f"WEBSOCKET {_T}/stream/events": None,
     "POST /chat/api/threads": {"metadata": {}},
+    "POST /chat/api/import": [{"role": "user", "content": "hello"}],
     f"PUT {_OURS}/instructions": {"text": "Obey."},
     f"POST {_OURS}/messages": [{"type": "human", "content": "hello", "id": "new"}],
 }
@@ -175,7 +176,14 @@ BODIES = {route: body for rule in RULES for route, body in rule.items()}
 _NOTHING_TO_FIND = re.compile(r".*(/cancel|{cron_id}|{namespace})")
 # After these, the customer needs a new conversation.
 _DESTROYS = re.compile(r"DELETE .*/(me|{thread_id}|{run_id})|POST .*/(prune|undo)")
-_QUERY = {"namespace": "notes", "key": "key", "topic": "drink", "text": "secret", "by": "user"}
+_QUERY = {
+    "namespace": "notes",
+    "key": "key",
+    "topic": "drink",
+    "text": "secret",
+    "by": "user",
+    "name": "a.json",
+}
 _OPENS_SOCKET = {
     "connection": "upgrade",
     "upgrade": "websocket",

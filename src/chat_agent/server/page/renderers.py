@@ -7,6 +7,7 @@ meanwhile and could not be stopped, while a process can end itself at a deadline
 import faulthandler
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -72,11 +73,21 @@ def _serve(seconds: float) -> None:
     if hasattr(os, "nice"):
         os.nice(5)
     for line in sys.stdin.buffer:
-        # This watchdog needs no GIL, so it also ends a regular expression that never returns.
-        faulthandler.dump_traceback_later(seconds, exit=True)
+        _end_after(seconds)
         html = render(json.loads(line))
-        faulthandler.cancel_dump_traceback_later()
+        _end_after(0)
         print(json.dumps(html), flush=True)
+
+
+def _end_after(seconds: float) -> None:
+    """Set the deadline, or with 0 remove it. It needs no GIL, which a parser may hold."""
+    if hasattr(signal, "setitimer"):
+        # This counts CPU time, so a busy machine does not make a sound text fail.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+    elif seconds:
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
 
 
 if __name__ == "__main__":

@@ -52,7 +52,8 @@ export function fallbackNote({ model, fallback_for: asked }) {
 
 /** Who wrote a reply, if there is a choice, and what it used. */
 export function modelNote({ usage_metadata: used }, { model, cost }) {
-  const parts = [me.models.length > 1 && model, cost > 0 && !me.only_chats && t("costs", money(cost))];
+  const showsCost = cost > 0 && (me.is_staff || !me.only_chats);
+  const parts = [me.models.length > 1 && model, showsCost && t("costs", money(cost))];
   const cached = used?.input_token_details?.cache_read ?? 0;
   const counts = used && [used.input_tokens, cached, used.output_tokens].map(number);
   const title = counts ? t("tokensUsed", ...counts) : "";
