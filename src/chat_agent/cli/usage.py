@@ -47,7 +47,7 @@ def models(as_json: bool) -> None:
         listed = client.models()
     if as_json:
         return write_json(listed)
-    header = ["model", "used for", "endpoint", "fallback", "window", "input/cached/output"]
+    header = ["model", "used for", "endpoint", "fallback", "window", "in/cached/out"]
     return _print(header, [_model_cells(model) for model in listed], numbers_from=4)
 
 

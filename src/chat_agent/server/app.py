@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 
 from chat_agent.server import routes
 from chat_agent.server.access.bodies import BodyChecks
@@ -43,6 +45,7 @@ def create_app(services: Services) -> FastAPI:
     app.state.chat_agent = services
     app.state.renderers = Renderers()
     app.add_exception_handler(StorageError, _name_storage_fault)
+    app.add_exception_handler(429, _keep_retry_after)
     # The last one added is the first to see a request.
     app.add_middleware(Uploads, services)
     app.add_middleware(Followups, services)
@@ -57,6 +60,11 @@ def create_app(services: Services) -> FastAPI:
 async def _name_storage_fault(request: Request, error: Exception) -> Response:
     """This serves the standard routes too, which would answer a bare 500."""
     return Refused(507, str(error)).response()
+
+
+async def _keep_retry_after(request: Request, error: Any) -> Response:
+    """Aegra's own handler drops an error's headers. Its clients read `message`, others `detail`."""
+    return JSONResponse({"detail": error.detail, "message": error.detail}, 429, error.headers)
 
 
 this_server().host.prepare(this_server().authenticator.check_setup)
