@@ -79,12 +79,12 @@ class Endpoint(Provider):
 
 
 @contextmanager
-def running(name, budget, embeddings=None, folder=None):
+def running(name, budget, embeddings=None, folder=None, documents=None):
     """The agent's graph, its endpoint, and the folder that it stores in."""
     with TemporaryDirectory() as temporary, closing(Endpoint(budget)) as endpoint:
         folder = folder or Path(temporary)
         if name in (OURS, WORDS):
-            agent = _ours(endpoint, folder, embeddings if name == OURS else None)
+            agent = _ours(endpoint, folder, embeddings if name == OURS else None, documents)
         else:
             agent = _stock(name, endpoint, folder, embeddings)
         with agent as graph:
@@ -100,8 +100,9 @@ def megabytes(folder):
 
 
 @contextmanager
-def _ours(endpoint, folder, embeddings):
+def _ours(endpoint, folder, embeddings, documents):
     env = environment(**endpoint.env, CHAT_AGENT_CONTEXT_TOKENS=endpoint.budget)
+    env["CHAT_AGENT_DATA_DIR"] = str(folder)
     with (
         patch.dict(os.environ, env, clear=True),
         patch.object(settings, "ENV_FILE", Path(os.devnull)),
@@ -112,7 +113,8 @@ def _ours(endpoint, folder, embeddings):
 
         models = Models(settings.Settings.load())
         models.embeddings = lambda: embeddings
-        yield build_graph(model=models, checkpointer=Saver(database), store=Store(database))
+        saving = {"checkpointer": Saver(database), "store": Store(database)}
+        yield build_graph(model=models, documents=documents, **saving)
 
 
 @contextmanager

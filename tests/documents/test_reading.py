@@ -1,5 +1,7 @@
 """Each kind of file gives its text, its places and its tables, or else the cause."""
 
+import textwrap
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -62,6 +64,14 @@ def test_code_keeps_its_indentation_and_is_placed_by_line():
     place, text = piece_with("def f77():\n    return 77", "a.py", code.encode())
     assert code.splitlines()[int(place.removeprefix("line ")) - 1] == text.splitlines()[0]
     assert place != "line 1"
+
+
+def test_a_wrapped_paragraph_is_cut_between_sentences_and_not_at_a_line_or_an_initial():
+    sentences = [f"Case {n} went to Dr. J. Smith, who closed it in a week." for n in range(60)]
+    wrapped = textwrap.fill(" ".join(sentences), 72).encode()
+    pieces = [" ".join(text.split()) for _, text in read("a.md", wrapped, LIMITS).pieces]
+    assert len(pieces) > 4
+    assert all(any(sentence in piece for piece in pieces) for sentence in sentences)
 
 
 def test_a_comment_in_a_code_block_is_no_heading():

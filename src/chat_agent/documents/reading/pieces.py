@@ -9,10 +9,14 @@ from chat_agent.documents.reading.types import Prose, Table
 # Sizes are in UTF-8 bytes, which follow tokens in any language far better than characters do.
 _PIECE = 640
 _LONGEST_SENTENCE = 1200
+# The full stop of an initial or a title, as in "J. Smith" or "Dr. Li", ends no sentence.
+_NOT_SHORTENED = r"(?<!\b[A-Z]\.\s)(?<!\b[A-Z][a-z]\.\s)"
 # Text is cut at the first of these that gives short enough parts. A cut keeps every character.
 _CUTS = (
+    # A line break between two words may only wrap a paragraph, so sentences come before it.
+    (re.compile(rf"(?<=[^\w,，、]\n){_NOT_SHORTENED}|(?<=\n)(?=\W|\d+[.)] )"), _PIECE),
+    (re.compile(rf"(?<=[。！？])(?![”」）])|(?<=[.!?] ){_NOT_SHORTENED}(?![a-z\d.(])"), _PIECE),
     (re.compile(r"(?<=\n)"), _PIECE),
-    (re.compile(r"(?<=[。！？])(?![”」）])|(?<=[.!?] )(?![a-z])"), _PIECE),
     (re.compile(r"(?<=[\s，；、,;])"), _LONGEST_SENTENCE),
     (re.compile(r"(?<=.)", re.S), _PIECE),
 )
