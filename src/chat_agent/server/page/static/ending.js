@@ -36,7 +36,6 @@ export class Ending {
   /** Gives the body of the reply so far to the stored message, so that a selection in it stays. */
   takeBody() {
     const body = this.#body;
-    discard(this.#text);
     [this.#body, this.#text] = [null, ""];
     return body;
   }
