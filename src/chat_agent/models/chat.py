@@ -61,6 +61,8 @@ class ChatEndpoint(BaseChatOpenAI):
             max_retries=0,
             use_responses_api=False,
             http_client=openai.DefaultHttpxClient(**endpoint.http_options),
+            # LangChain's own would load the certificates again.
+            http_async_client=openai.DefaultAsyncHttpxClient(**endpoint.http_options),
         )
 
     def _should_stream(self, **_: Any) -> bool:

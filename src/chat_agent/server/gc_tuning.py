@@ -1,19 +1,11 @@
 """Python's garbage collector, set for a process that serves long threads."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Wrap the imports of a start-up. What they make stays, so collecting only takes time."""
+def pause_collector() -> None:
+    """Call as start-up begins. What the imports make stays, so collecting only takes time."""
     gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def tune_collector() -> None:
@@ -23,3 +15,4 @@ def tune_collector() -> None:
     # A turn makes many short-lived lists of the whole transcript. At the default of 700
     # allocations, each is walked before it dies. Much higher, and those in cycles pile up.
     gc.set_threshold(5_000)
+    gc.enable()

@@ -32,7 +32,7 @@ def serve_until_idle(address: str, port: int) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     watched = (address, port, leases, FilesRead(settings), settings.keep_alive)
     threading.Thread(target=_watch, args=watched, daemon=True).start()
-    run(address, port, manifest, headers=[folder_header(settings.data_dir)])
+    run(address, port, manifest, headers=[folder_header(settings.data_dir)], with_metrics=False)
 
 
 def _watch(address: str, port: int, leases: Leases, read: FilesRead, keep_alive: float) -> None:

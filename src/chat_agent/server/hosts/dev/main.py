@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from chat_agent.launcher.code_page import prepare_dev_server
 from chat_agent.launcher.manifest import OUR_MANIFEST, Manifest
-from chat_agent.server.gc_tuning import collector_paused
+from chat_agent.server.gc_tuning import pause_collector, tune_collector
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
+from chat_agent.server.hosts.dev.quick_start import shorten_imports
 from chat_agent.settings import enter_dev_server
 
 _JOBS = 100
@@ -26,6 +27,7 @@ def run(
     *,
     adopter: str | None = None,
     headers: Sequence[tuple[str, str]] = (),
+    with_metrics: bool = True,
 ) -> None:
     """Serve until interrupted.
 
@@ -35,8 +37,11 @@ def run(
         manifest: What to serve.
         adopter: A user who is first given what was said before there were keys.
         headers: Names and values to add to every answer.
+        with_metrics: Whether to collect metrics, whose libraries are slow to import.
     """
-    with errors_in_one_line(), collector_paused():
+    pause_collector()
+    shorten_imports(with_metrics=with_metrics)
+    with errors_in_one_line():
         from langgraph_api.cli import run_server
 
         from chat_agent.server.assembly import this_server
@@ -56,6 +61,8 @@ def run(
         host.start_in_data_folder()
     else:
         sys.path += [os.path.abspath(path) for path in [".", *manifest.get("dependencies", [])]]  # noqa: PTH100
+        # Our app does this once it has started, but this manifest may name another.
+        tune_collector()
     run_server(
         address,
         port,
