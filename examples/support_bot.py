@@ -1,6 +1,9 @@
-"""A support bot's tools: two look-ups, and a refund that a person must approve.
+"""A support bot's tools: two look-ups, and a refund that your staff must approve.
 
 CHAT_AGENT_TOOLS=examples/support_bot.py chat-agent -u customer-1
+
+In another terminal, as the local user, run `chat-agent queue` and then `chat-agent approve ID`.
+docs/customers.md puts it behind your own login.
 """
 
 from langchain.tools import ToolRuntime, tool
@@ -35,7 +38,7 @@ def look_up_shipping(number: str, runtime: ToolRuntime[Context]) -> str:
     return PARCELS[_own_order(number, runtime)["parcel"]]
 
 
-@needs_approval
+@needs_approval(by="staff")
 @tool
 def refund(number: str, yuan: int, runtime: ToolRuntime[Context]) -> str:
     """Refund all or part of an order."""

@@ -14,6 +14,8 @@ from tests.support.provider import Provider
 from tests.support.servers import ROOT, SETTING_PREFIXES, DevServer
 from tests.support.tool_schemas import share_memory_tool_schemas
 
+# Test modules import these suites, so pytest would not explain their failed assertions.
+pytest.register_assert_rewrite("tests.server.login_suite", "tests.server.staff_suite")
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -54,7 +54,7 @@ def test_the_support_bot_remembers_the_order_and_asks_before_a_refund(build, mod
     thread.send("Refund it")
     for earlier in ("My order is A-1001", "129 yuan", "out for delivery"):
         assert earlier in model.last_prompt
-    assert thread.state.interrupts
+    assert "for_staff" in thread.state.interrupts[0].value
     assert "Refunded 129" in thread.run(Command(resume={"decisions": [{"type": "approve"}]})).text
 
 

@@ -14,6 +14,7 @@ from chat_agent.context import Context
 from chat_agent.graph import build_graph
 from chat_agent.messages.notes import read_notes, with_notes
 from chat_agent.models.errors import ModelError
+from chat_agent.server.transcript import state_as_json, to_restore
 from chat_agent.settings import Settings
 from chat_agent.tools import calculator, needs_approval
 from tests.memory.talk import small_talk, turn
@@ -28,6 +29,13 @@ def pay() -> str:
     return "Paid."
 
 
+@needs_approval(by="staff")
+@tool
+def refund() -> str:
+    """Refund."""
+    return "Refunded."
+
+
 @pytest.fixture(params=[True, False], ids=["streamed", "whole"])
 def nested(request, model):
     """Starts a thread of a graph whose only node is the agent."""
@@ -35,7 +43,7 @@ def nested(request, model):
     def nested(context_schema=None, **variables):
         settings = Settings.check({**model.env, **variables})
         outer = StateGraph(MessagesState, context_schema=context_schema)
-        outer.add_node("agent", build_graph(settings=settings, tools=[calculator, pay]))
+        outer.add_node("agent", build_graph(settings=settings, tools=[calculator, pay, refund]))
         outer.add_edge(START, "agent")
         graph = outer.compile(InMemorySaver(), store=InMemoryStore())
         return Thread(graph, streamed=request.param)
@@ -168,3 +176,15 @@ def test_moderation_that_refuses_everything_ends_in_an_error(nested, model):
         model.script(*[Refusal(403, "Your input was flagged.")] * tries)
         with pytest.raises(ModelError, match="moderation"):
             thread.send(text)
+
+
+def test_a_call_that_waits_for_staff_is_not_doubled_by_later_messages(nested, model):
+    thread = nested()
+    model.script(call("refund"))
+    thread.send("Refund it")
+    for text in ("Any news?", "And now?"):
+        # A server puts back what a waiting subgraph had added, which new input would drop.
+        state = state_as_json(thread.graph.get_state(thread.config, subgraphs=True))
+        thread.send(*to_restore(state, []), text)
+    (interrupt,) = thread.state.interrupts
+    assert len(interrupt.value["action_requests"]) == 1

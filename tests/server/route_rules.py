@@ -132,6 +132,7 @@ OWNER_OR_STAFF = {
     f"POST {_OURS}/decide": {"decisions": [{"type": "reject"}]},
 }
 STAFF = {
+    "GET /chat/api/decisions": None,
     "GET /chat/api/queue": None,
 }
 # A customer may not use these at all. Others who sign in reach only what is their own.

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.server.login_suite import *  # noqa: F403
 from tests.server.route_rules import *  # noqa: F403
+from tests.server.staff_suite import *  # noqa: F403
 from tests.support import logins
 from tests.support.aegra import Cluster
 
@@ -11,6 +13,8 @@ from tests.support.aegra import Cluster
 def cluster(provider, issuer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("aegra")
     with Cluster(folder, **provider.env, **logins.settings(folder, issuer)) as cluster:
+        for server in cluster.servers:
+            server.stored_bytes = cluster.dump
         yield cluster
 
 

@@ -58,6 +58,10 @@ class Cluster:
         command = [self._programs / "psql", self.settings["DATABASE_URL"], "-qc", statement]
         subprocess.run(command, check=True)
 
+    def dump(self):
+        """All that Postgres holds."""
+        return subprocess.check_output([self._programs / "pg_dump", self.settings["DATABASE_URL"]])
+
     def _start_postgres(self):
         programs = self._programs
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))

@@ -80,7 +80,10 @@ class _Chat:
     def _step(self) -> None:
         if self._pending and self._pending[0].waits_for_staff:
             names = ", ".join(call.name for call in self._pending)
-            say(f"{names} waits for the staff. Another message withdraws it.", "yellow")
+            say(
+                f"{names} waits for the staff. You can go on chatting; /undo withdraws it.",
+                "yellow",
+            )
             self._pending = []
         pending, prompt = self._pending, "Your answer: " if self._is_asked else "> "
         answer = approving.decide(pending, self._read) if pending else self._read(prompt, "")

@@ -1,4 +1,4 @@
-"""`chat-agent queue`, `approve` and `reject`."""
+"""`chat-agent queue`, `approve`, `reject` and `decisions`."""
 
 import sys
 from typing import Any
@@ -9,7 +9,7 @@ from chat_agent.cli import render
 from chat_agent.cli.connecting import connected
 from chat_agent.cli.lookup import existing, short_id
 from chat_agent.cli.screen import escaped_json, say, warn, when, write_json
-from chat_agent.client import Conversation, InvalidInput
+from chat_agent.client import Conversation, InvalidInput, ToolCall
 from chat_agent.common.text import one_line
 
 
@@ -51,6 +51,27 @@ def decide(name: str | None, decision: dict[str, Any], yes: bool) -> None:
             click.confirm("Reject?" if decision["type"] == "reject" else "Approve?", abort=True)
         with render.ReplyView() as view:
             conversation.decide([decision] * len(calls), on_event=view.show)
+
+
+def show_decisions(limit: int, as_json: bool) -> None:
+    """List each decision with its call, and with what an edit changed."""
+    with connected() as client:
+        decisions = client.decisions(limit=limit)
+    if as_json:
+        write_json(decisions)
+        return
+    for each in decisions:
+        user = "an erased user" if each.user is None else each.user or "local user"
+        heading = f"{when(each.time)}  {each.type}: {each.by or 'local user'}, for {user}"
+        say(one_line(heading, 200), "bold")
+        say(f"  {escaped_json(render.call_text(ToolCall(each.name, each.args)))}")
+        if each.asked_args != each.args:
+            asked = render.call_text(ToolCall(each.name, each.asked_args))
+            say(f"  in place of {escaped_json(asked)}", "dim")
+        if each.reason:
+            say(f"  {one_line(each.reason, 200)}", "dim")
+    if not decisions:
+        warn("Nothing has been decided yet.", "dim")
 
 
 def _about(conversation: Conversation) -> str:

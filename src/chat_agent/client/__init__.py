@@ -13,6 +13,7 @@ from chat_agent.client.errors import (
 from chat_agent.client.sync import ChatClient, Conversation
 from chat_agent.client.types import (
     Attachment,
+    Decision,
     Event,
     Fact,
     Match,
@@ -33,6 +34,7 @@ __all__ = [
     "ChatClient",
     "ChatError",
     "Conversation",
+    "Decision",
     "Event",
     "Fact",
     "InvalidInput",

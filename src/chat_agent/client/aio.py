@@ -16,8 +16,9 @@ from chat_agent.client.messages import Raw
 from chat_agent.client.transfer import archive
 from chat_agent.client.transfer.formats import read_file
 from chat_agent.client.transfer.importing import import_archive
-from chat_agent.client.types import Fact, Match, Model, Usage, UsageGroup
+from chat_agent.client.types import Decision, Fact, Match, Model, Usage, UsageGroup
 from chat_agent.common.users import LOCAL_USER
+from chat_agent.messages.notes import parse_time
 from chat_agent.settings import ClientSettings, SettingsError
 
 
@@ -79,6 +80,11 @@ class AsyncChatClient:
         """For staff: the conversations whose calls wait for them, longest wait first."""
         waiting = await self._connection.call("GET", "queue")
         return [AsyncConversation(self._connection)._become(thread) for thread in waiting]
+
+    async def decisions(self, *, limit: int = 100) -> list[Decision]:
+        """For staff: who decided what about their queue's calls, newest first, up to `limit`."""
+        made = await self._connection.call("GET", "decisions", limit=limit)
+        return [Decision(**{**each, "time": parse_time(each["time"])}) for each in made]
 
     async def search(self, text: str, *, limit: int = 50, everyone: bool = False) -> list[Match]:
         """Messages that hold every word of `text`, each with a snippet, up to `limit`.

@@ -12,6 +12,7 @@ from chat_agent.client.files import GivenFile
 from chat_agent.client.loop import iterate, run
 from chat_agent.client.types import (
     Attachment,
+    Decision,
     Event,
     Fact,
     Match,
@@ -136,6 +137,9 @@ class ChatClient:
 
     def queue(self) -> list[Conversation]:
         return [*map(Conversation, run(self._async.queue()))]
+
+    def decisions(self, *, limit: int = 100) -> list[Decision]:
+        return run(self._async.decisions(limit=limit))
 
     def search(self, text: str, *, limit: int = 50, everyone: bool = False) -> list[Match]:
         return run(self._async.search(text, limit=limit, everyone=everyone))

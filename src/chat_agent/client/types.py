@@ -175,3 +175,18 @@ class Usage:
 
 
 UsageGroup = Literal["model", "user", "conversation", "purpose", "day"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What was decided about a call that waited for staff."""
+
+    time: datetime | None
+    by: str  # one of the staff, or the user if they withdrew the call
+    type: Literal["approve", "edit", "reject"]
+    reason: str
+    user: str | None  # whose call it was; None once they have erased themselves
+    conversation_id: str | None
+    name: str  # the tool's
+    args: dict[str, Any]
+    asked_args: dict[str, Any]  # the arguments before an edit

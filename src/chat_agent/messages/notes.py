@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
 NOTES_KEY = "chat_agent"
+# The id of the system message that holds a conversation's own instructions.
+INSTRUCTIONS_ID = "system"
 _Message = TypeVar("_Message", bound="BaseMessage")
 
 
@@ -59,6 +61,8 @@ class Notes(TypedDict, total=False):
     restarted: bool  # Moderation accepted this turn only without the earlier ones.
     held: list[str]  # The ids of the tool calls that need approval.
     for_staff: list[str]  # The ids of those among them that need it from staff.
+    moved: bool  # The user wrote again while those waited, so they wait in a later reply.
+    waiting_since: str  # When the calls that were moved to this reply first waited.
     decisions: list[Decision]
     approved: list[str]  # The ids of the tool calls that were approved.
     again: bool  # A client wants another answer in place of this one.
@@ -114,6 +118,15 @@ def _is_source(source: object) -> bool:
     if not isinstance(source, dict) or source.keys() != fields.keys():
         return False
     return all(isinstance(source[name], kind) for name, kind in fields.items())
+
+
+def waiting_for_staff(notes: Notes) -> list[str]:
+    """The ids of a reply's calls that were put to the staff, and that nobody has decided."""
+    for_staff = notes.get("for_staff", [])
+    # The user decides their own calls first.
+    settled = [*for_staff, *(decision["call"] for decision in notes.get("decisions", []))]
+    is_put = all(call in settled for call in notes.get("held", []))
+    return for_staff if is_put and "approved" not in notes else []
 
 
 def with_notes(message: _Message, notes: Notes) -> _Message:

@@ -21,7 +21,7 @@ from langchain_core.messages.tool import tool_call
 
 from chat_agent.common.text import storable
 from chat_agent.messages.content import Part, parts_of
-from chat_agent.messages.notes import read_notes
+from chat_agent.messages.notes import read_notes, waiting_for_staff
 
 # Beside a prompt's reasoning and signatures, this names the model that they came from.
 WRITTEN_BY = "written_by"
@@ -33,6 +33,11 @@ _NOT_COMPLETED = (
     "If it changes anything, check whether it did before you repeat it."
 )
 _NOT_APPROVED = "This call did not complete: the user did not approve it, so it did not run."
+_WAITS_FOR_STAFF = (
+    "This call has not run: it waits for the staff's decision. "
+    "It stays in their queue while the conversation goes on, so do not repeat it."
+)
+_MOVED = "This call did not run here: it was still waiting for the staff when the user wrote again."
 _REFUSED_RESULT = "This result is left out: the provider's moderation refused it."
 _NO_ANSWER = "[This turn ended without an answer.]"
 _OPENING = "[The conversation starts.]"
@@ -139,8 +144,11 @@ def _add_assistant(
     prompt.append(AIMessage(text, tool_calls=legal, additional_kwargs=extras))
     notes = read_notes(message)
     never_ran = notes.get("held") and "approved" not in notes
+    for_staff = waiting_for_staff(notes)
     for number, call in enumerate(legal):
-        if (result := results.get(number)) is None:
+        if (result := results.get(number)) is None and calls[number]["id"] in for_staff:
+            said = _MOVED if notes.get("moved") else _WAITS_FOR_STAFF
+        elif result is None:
             said = _NOT_APPROVED if never_ran else _NOT_COMPLETED
         elif is_withheld(result):
             said = _REFUSED_RESULT

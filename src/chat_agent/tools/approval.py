@@ -13,6 +13,7 @@ from langgraph.types import interrupt
 from chat_agent.common.text import storable
 from chat_agent.context import current_claims, current_user, signed_in_field, signed_in_user
 from chat_agent.messages.notes import Decision, Notes, now, read_notes, with_notes
+from chat_agent.tools.moving import waiting_since
 
 _Tool = TypeVar("_Tool", bound=BaseTool)
 _Approver = Literal["user", "staff"]
@@ -60,7 +61,7 @@ def with_held_calls(message: AnyMessage, tools: dict[str, Any]) -> AnyMessage:
 def is_waiting(message: AnyMessage) -> bool:
     """Whether the message is a reply whose tool calls still wait for a decision."""
     notes = read_notes(message)
-    return bool(notes.get("held")) and "approved" not in notes
+    return bool(notes.get("held")) and "approved" not in notes and not notes.get("moved")
 
 
 def may_run(tool: Any, call: ToolCall, reply: AIMessage, runtime: Any) -> bool:
@@ -72,13 +73,20 @@ def may_run(tool: Any, call: ToolCall, reply: AIMessage, runtime: Any) -> bool:
     return call["id"] in read_notes(reply).get("approved", []) and not lacks_staff
 
 
-def ask(reply: AIMessage, runtime: Any) -> list[AnyMessage]:
+def only_rejects(decisions: Any) -> bool:
+    """Whether the decisions let nothing run, which is how a user withdraws calls from the staff."""
+    listed = decisions if isinstance(decisions, list) else [None]
+    return all(isinstance(each, dict) and each.get("type") == "reject" for each in listed)
+
+
+def ask(reply: AIMessage, tools: dict[str, Any], runtime: Any) -> list[AnyMessage]:
     """Interrupt for the user's decisions or, once those are made, for the staff's.
 
     Returns the reply with the decisions noted on it. After the last decision, a result for each
     rejected call follows it.
     """
-    notes = read_notes(reply)
+    reply = _with_staffs_calls_undecided(reply, tools)
+    notes, user = read_notes(reply), current_user(runtime)
     decided = {decision["call"] for decision in notes.get("decisions", [])}
     waiting = [c for c in reply.tool_calls if c["id"] in notes["held"] and c["id"] not in decided]
     users = [call for call in waiting if call["id"] not in notes.get("for_staff", [])]
@@ -86,18 +94,35 @@ def ask(reply: AIMessage, runtime: Any) -> list[AnyMessage]:
     problem, asked = "", 0
     while True:
         # LangGraph keeps a bad answer and replays it, so raising would fail the next one too.
-        answer = interrupt(_request(held, problem) | (_for_staff(runtime) if for_staff else {}))
+        request = _request(held, problem) | (_for_staff(reply, runtime) if for_staff else {})
+        answer = interrupt(request)
         asked += 1
         try:
             if not _has_later_answer(asked):
                 reply = _with_decisions(reply, held, answer, _decider(runtime, answer, for_staff))
-                return _with_refusals(reply) if len(held) == len(waiting) else [reply]
+                return _with_refusals(reply, user) if len(held) == len(waiting) else [reply]
         except ValueError as error:
             problem = f"That decision was not valid: {error}. "
 
 
-def _needs_staff(tool: BaseTool) -> bool:
-    return (tool.metadata or {}).get(_MARK) == "staff"
+def _needs_staff(tool: Any) -> bool:
+    return is_marked(tool) and tool.metadata[_MARK] == "staff"
+
+
+def _with_staffs_calls_undecided(reply: AIMessage, tools: dict[str, Any]) -> AIMessage:
+    """Go by the tools, since a user with a key can write notes that hide a call from staff."""
+    notes = read_notes(reply)
+    noted, ids = notes.get("for_staff", []), [str(call["id"]) for call in reply.tool_calls]
+    for_staff = [
+        id
+        for id, call in zip(ids, reply.tool_calls, strict=True)
+        if id in noted or _needs_staff(tools.get(call["name"]))
+    ]
+    if not for_staff:
+        return reply
+    held = [id for id in ids if id in notes["held"] or id in for_staff]
+    users = [each for each in notes.get("decisions", []) if each["call"] not in for_staff]
+    return with_notes(reply, {"held": held, "for_staff": for_staff, "decisions": users})
 
 
 def _staff_member(runtime: Any) -> str | None:
@@ -112,17 +137,20 @@ def _decider(runtime: Any, answer: Any, for_staff: bool) -> str:
     if not signed_in_user(runtime):
         # Where nobody signs in, everyone is taken at their word.
         return str(answer.get("by", "")) if isinstance(answer, dict) else ""
-    if (name := _staff_member(runtime)) is None:
+    if (name := _staff_member(runtime)) is not None:
+        return name
+    if not only_rejects(answer.get("decisions") if isinstance(answer, dict) else None):
         raise ValueError("only staff can make it")
-    return name
+    return current_user(runtime)
 
 
-def _for_staff(runtime: Any) -> dict[str, Any]:
+def _for_staff(reply: AIMessage, runtime: Any) -> dict[str, Any]:
     """What the server needs to resume the turn as its user, when staff decide much later."""
     context: Any = runtime.context or {}
     options = vars(context) if dataclasses.is_dataclass(context) else dict(context)
     plain = {k: v for k, v in options.items() if isinstance(v, str | int | float | list | dict)}
-    return {"for_staff": {"claims": current_claims(runtime), "context": plain}}
+    kept = {"claims": current_claims(runtime), "context": plain, "since": waiting_since(reply)}
+    return {"for_staff": kept}
 
 
 def _has_later_answer(asked: int) -> bool:
@@ -160,13 +188,13 @@ def _with_decisions(reply: AIMessage, held: list[ToolCall], answer: Any, by: str
             raise ValueError('its "type" must be approve, edit or reject')
         if kind == "edit":
             calls[call["id"]] = _edited(call, decision.get("edited_action"))
-        reason, time = str(decision.get("message") or ""), now().isoformat(timespec="seconds")
+        reason, time = str(decision.get("message") or ""), now().isoformat()
         decisions.append(Decision(call=str(call["id"]), type=kind, by=by, time=time, reason=reason))
     edited = reply.model_copy(update={"tool_calls": list(calls.values())})
     return with_notes(edited, {"decisions": decisions})
 
 
-def _with_refusals(reply: AIMessage) -> list[AnyMessage]:
+def _with_refusals(reply: AIMessage, user: str) -> list[AnyMessage]:
     notes, names = read_notes(reply), {call["id"]: call["name"] for call in reply.tool_calls}
     approved: list[str] = []
     refusals: list[AnyMessage] = []
@@ -175,7 +203,7 @@ def _with_refusals(reply: AIMessage) -> list[AnyMessage]:
         if decision["type"] != "reject":
             approved.append(call_id)
             continue
-        who = "The staff" if call_id in notes.get("for_staff", []) else "The user"
+        who = "The user" if decision["by"] == user else "The staff"
         reason = f" Their reason: {decision['reason']}" if decision["reason"] else ""
         text = f"{who} rejected this call, so it did not run.{reason}"
         refusals.append(

@@ -12,9 +12,11 @@ from langgraph.errors import GraphBubbleUp
 
 from chat_agent.common.jumps import back_to_model
 from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, blocking
-from chat_agent.messages.notes import Notes, now, with_notes
-from chat_agent.tools import approval
+from chat_agent.context import current_thread, current_user
+from chat_agent.messages.notes import Notes, now, read_notes, with_notes
+from chat_agent.tools import approval, decision_log
 from chat_agent.tools.mcp import McpServers
+from chat_agent.tools.moving import with_earlier_calls
 from chat_agent.tools.running import cleaned, detached, failure, sync_and_async
 
 _MOST_ROUNDS = 24
@@ -33,23 +35,22 @@ class Toolbox(StepMiddleware):
         self._too_slow = f"the tool timed out after {timeout:g} seconds, and may still be running."
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
+        tools = {getattr(tool, "name", str(tool)): tool for tool in request.tools}
         # Another middleware's `before_model` hook may have added instructions after the reply.
         last = next((m for m in reversed(request.messages) if m.type != "system"), None)
         if isinstance(last, AIMessage) and approval.is_waiting(last):
-            reply, *refusals = approval.ask(last, request.runtime)
-            decided = ModelResponse[Any]([reply, *refusals])
-            return back_to_model(decided) if approval.is_waiting(reply) else decided
+            return (yield from _decided(last, tools, request.runtime))
         if _rounds(request.messages) >= _MOST_ROUNDS:
             notes: Notes = {"notice": True, "time": now().isoformat()}
             return ModelResponse([with_notes(AIMessage(_STOPPED), notes)])
 
-        tools = {getattr(tool, "name", str(tool)): tool for tool in request.tools}
         if self._mcp:
             tools |= yield blocking(self._mcp.tools, tools)
             for warning in list(self._mcp.warnings.values()):
                 request.runtime.stream_writer({"warning": warning})
         response = yield proceed(request.override(tools=list(tools.values())))
         result = [approval.with_held_calls(message, tools) for message in response.result]
+        result = with_earlier_calls(result, request.messages)
         if not any(map(approval.is_waiting, result)):
             return response
         # The reply is saved first, and asked about in a step of its own: a step that interrupts
@@ -89,6 +90,18 @@ class Toolbox(StepMiddleware):
         timed_out = isinstance(error, TimeoutError) and not str(error)
         reason = self._too_slow if timed_out else f"{type(error).__name__}: {error}"
         return failure(request.tool_call, reason, error)
+
+
+def _decided(asked: AIMessage, tools: dict[str, Any], runtime: Any) -> Steps[Any]:
+    """Wait for the next decisions. The staff's are recorded before any tool runs."""
+    reply, *refusals = approval.ask(asked, tools, runtime)
+    response = ModelResponse[Any]([reply, *refusals])
+    if approval.is_waiting(reply):
+        return back_to_model(response)
+    if read_notes(reply).get("for_staff") and runtime.store is not None:
+        whose = (current_user(runtime), current_thread())
+        yield blocking(decision_log.add, runtime.store, *whose, asked, reply)
+    return response
 
 
 def _rounds(messages: Sequence[AnyMessage]) -> int:

@@ -46,4 +46,15 @@ def reject(name: str | None, reason: str, yes: bool) -> None:
     staff.decide(name, {"type": "reject", "message": reason}, yes)
 
 
-COMMANDS = (queue, approve, reject)
+@click.command()
+@options.user
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+@options.as_json
+def decisions(limit: int, as_json: bool) -> None:
+    """For staff: list who decided what, newest first."""
+    from chat_agent.cli import staff
+
+    staff.show_decisions(limit, as_json)
+
+
+COMMANDS = (queue, approve, reject, decisions)

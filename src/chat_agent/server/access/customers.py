@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from chat_agent.messages.notes import NOTES_KEY
+from chat_agent.messages.notes import INSTRUCTIONS_ID, NOTES_KEY
 from chat_agent.server.errors import Refused
 
 _STANDARD = re.compile(r"/(threads|runs|assistants|store|crons|mcp|a2a)(/.*)?", re.S)
@@ -52,6 +52,9 @@ def check_body(path: str, content: bytes) -> None:
         return
     if _filled(body.get("command")).keys() - {"resume"}:
         raise refusal("change a thread's state or choose its next step")
+    if body.keys() & {"interrupt_before", "interrupt_after"}:
+        raise refusal("choose a thread's next step")
+    check_resume(_filled(body.get("command")).get("resume"))
     given = _filled(body.get("input"))
     for options in (body.get("context"), _filled(body.get("config")).get("configurable")):
         check_turn(_filled(options), given)
@@ -66,6 +69,16 @@ def check_turn(context: dict[str, Any], state: dict[str, Any]) -> None:
         raise refusal("set the system prompt")
     if "jump_to" in state or any(name.startswith("__") for name in (*context, *state)):
         raise refusal("choose a thread's next step")
+
+
+def check_resume(resume: Any) -> None:
+    """Refuse a decision that rewrites a call or answers in the tool's place."""
+    # It is one answer, or an answer for each interrupt's id.
+    for answer in [resume, *resume.values()] if isinstance(resume, dict) else []:
+        decisions = answer.get("decisions") if isinstance(answer, dict) else None
+        for decision in decisions if isinstance(decisions, list) else []:
+            if isinstance(decision, dict) and decision.get("type") not in ("approve", "reject"):
+                raise refusal("write a tool call or its result")
 
 
 def check_attachments(content: Any) -> None:
@@ -86,6 +99,8 @@ def _is_users(message: Any) -> bool:
     # Our other notes hold text for the system prompt, and messages to put back.
     noted = _filled(_filled(fields.get("response_metadata")).get(NOTES_KEY))
     is_plain = fields.keys() <= _MESSAGE_FIELDS and noted.keys() <= {"memory"}
+    # A message replaces the one that has its id.
+    is_plain = is_plain and fields.get("id") != INSTRUCTIONS_ID
     return is_plain and bool(roles) and all(role in _USER_ROLES for role in roles)
 
 

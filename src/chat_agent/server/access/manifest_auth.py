@@ -31,9 +31,9 @@ class ManifestAuthenticator:
         """Decided on first use, because the server may load the manifest's auth after our app."""
         if self._host.manifest_auth() is None or self._host.has_our_auth():
             return "keys" if self._settings.has_login else "open"
-        if self._settings.has_login:
+        if self._settings.has_login or self._settings.staff:
             logger.warning(
-                "Our keys and JWT settings are ignored, since the manifest has its own auth."
+                "Our keys, JWT and staff settings are ignored, since the manifest has its own auth."
             )
         return "own"
 

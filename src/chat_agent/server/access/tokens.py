@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import time
+from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 import jwt
+from pydantic import SecretStr
 
 from chat_agent.server.errors import Refused
 from chat_agent.settings import Settings, is_loopback
@@ -15,9 +17,10 @@ from chat_agent.settings import Settings, is_loopback
 logger = logging.getLogger(__name__)
 
 _CLOCK_SKEW_SECONDS = 5
-_KEYS_LAST_SECONDS = 300
+_KEYS_FRESH_SECONDS, _KEYS_TRUSTED_SECONDS = 300, 600
 # Anyone can send a token that names an unknown key, and each must not cost the issuer a request.
 _FETCH_GAP_SECONDS = 1
+_SHORTEST_LISTED_SECRET = 32
 _WITH_SECRET = ("HS256", "HS384", "HS512")
 _WITH_PUBLIC_KEY = {
     "RSA": ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
@@ -31,15 +34,14 @@ class Tokens:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        secrets = settings.jwt_secret.get_secret_value() if settings.jwt_secret else ""
-        self._secrets = secrets.split()
+        self._secrets = _secrets_in(settings.jwt_secret) if settings.jwt_secret else []
         self._published = _PublishedKeys(settings.jwks_url) if settings.jwks_url else None
 
     async def claims_of(self, token: str) -> dict[str, Any]:
         """The claims of a valid token. Raises Refused, in words that never quote the token."""
         try:
             header = jwt.get_unverified_header(token)
-            for key in await self._keys_for(header):
+            async for key in self._keys_for(header):
                 try:
                     return self._decode(token, key, header["alg"])
                 except jwt.InvalidSignatureError:
@@ -59,13 +61,16 @@ class Tokens:
             problem = "it is malformed"
         raise Refused(401, f"The token is refused: {problem}.")
 
-    async def _keys_for(self, header: dict[str, Any]) -> list[Any]:
+    async def _keys_for(self, header: dict[str, Any]) -> AsyncIterator[Any]:
         """Only keys of the algorithm's own kind, so that a public key never acts as a secret."""
         algorithm = header.get("alg")
         if algorithm in _WITH_SECRET:
-            return list(self._secrets)
-        published = await self._published.with_id(header.get("kid")) if self._published else []
-        return [k.key for k in published if algorithm in _WITH_PUBLIC_KEY.get(str(k.key_type), ())]
+            for secret in self._secrets:
+                yield secret
+        elif self._published and any(algorithm in kind for kind in _WITH_PUBLIC_KEY.values()):
+            async for key in self._published.with_id(header.get("kid")):
+                if algorithm in _WITH_PUBLIC_KEY.get(str(key.key_type), ()):
+                    yield key.key
 
     def _decode(self, token: str, key: Any, algorithm: str) -> dict[str, Any]:
         return jwt.decode(
@@ -80,6 +85,13 @@ class Tokens:
         )
 
 
+def _secrets_in(setting: SecretStr) -> list[str]:
+    """Several secrets, or one that has spaces. No word of a passphrase may count as a secret."""
+    whole = setting.get_secret_value()
+    are_several = all(len(part) >= _SHORTEST_LISTED_SECRET for part in whole.split())
+    return whole.split() if are_several else [whole]
+
+
 class _PublishedKeys:
     """The key set at a URL. PyJWT's own client blocks, and forgets its keys when a fetch fails."""
 
@@ -89,18 +101,26 @@ class _PublishedKeys:
         self._fetched_at = -float("inf")
         self._fetching: asyncio.Task[None] | None = None
 
-    async def with_id(self, key_id: str | None) -> list[jwt.PyJWK]:
-        """The keys that a token with this `kid` may be signed by."""
-        is_known = bool(self._matching(key_id))
-        if not is_known or time.monotonic() - self._fetched_at > _KEYS_LAST_SECONDS:
-            if self._fetching is None or self._fetching.done():
-                self._fetching = asyncio.create_task(self._fetch())
-            # A known key is trusted until the new set is here, so that no user waits for it.
-            if not is_known:
-                await asyncio.shield(self._fetching)
+    async def with_id(self, key_id: str | None) -> AsyncIterator[jwt.PyJWK]:
+        """The keys that a token with this `kid` may be signed by: those known, then new ones."""
+        age = time.monotonic() - self._fetched_at
+        # A known key is trusted while the new set is on its way, so that no user waits for it.
+        if age < _KEYS_TRUSTED_SECONDS:
+            if age > _KEYS_FRESH_SECONDS:
+                self._start_fetch()
+            for key in self._matching(key_id):
+                yield key
+        # An issuer may replace a key and keep its id, or give its keys no ids.
+        await asyncio.shield(self._start_fetch())
         if not self._keys:
             raise Refused(503, "The keys at CHAT_AGENT_JWKS_URL cannot be fetched; try again.")
-        return self._matching(key_id)
+        for key in self._matching(key_id):
+            yield key
+
+    def _start_fetch(self) -> asyncio.Task[None]:
+        if self._fetching is None or self._fetching.done():
+            self._fetching = asyncio.create_task(self._fetch())
+        return self._fetching
 
     def _matching(self, key_id: str | None) -> list[jwt.PyJWK]:
         return [key for key in self._keys if key_id in (None, key.key_id)]

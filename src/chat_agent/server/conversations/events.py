@@ -9,6 +9,8 @@ from chat_agent.client.types import Message
 from chat_agent.server.transcript import is_answer, messages_in, removal
 
 Event = tuple[str, Raw]
+# A reply comes again with one of these when its calls are decided, or moved to a later reply.
+_NOTED_LATER = {"approved", "decisions", "moved"}
 
 
 class EventReader:
@@ -104,8 +106,7 @@ class EventReader:
             if role_of(raw) == "tool":
                 self.is_answered = False
                 yield from self._result(raw)
-            # A reply comes again each time that someone decides on its calls.
-            elif role_of(raw) == "assistant" and not {"approved", "decisions"} & {*notes_of(raw)}:
+            elif role_of(raw) == "assistant" and not _NOTED_LATER & {*notes_of(raw)}:
                 self.is_answered = is_answer(raw)
                 yield from self._replied(raw)
             yield "stored", {"message": raw}

@@ -8,7 +8,7 @@ from uuid import UUID, uuid5
 from chat_agent.client.messages import Raw
 from chat_agent.common.users import OWNER, clean_name
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import threads
+from chat_agent.server.conversations import staff, threads
 from chat_agent.server.errors import Refused
 
 _NAMESPACE = UUID("6f1c1c0e-5d0b-4a53-9a3e-2b7f0c6a8d41")
@@ -31,7 +31,11 @@ async def find_or_create(
     caller: Caller, thread_id: str | None, name: str | None, title: str
 ) -> tuple[Raw, bool]:
     """The conversation, and whether it is new. One with no name starts with `title`."""
-    if found := await find(caller, thread_id, name):
+    found = await find(caller, thread_id, name)
+    if thread_id and caller.is_staff and not (found and str(found["thread_id"]) == thread_id):
+        # Going by its name would put what was meant for a customer in the staff's own conversation.
+        await staff.refuse_if_anothers(caller, thread_id)
+    if found:
         return found, False
     if name:
         return await _create_named(caller, _clean(name))

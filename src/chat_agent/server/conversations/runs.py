@@ -142,6 +142,11 @@ async def join(caller: Caller, thread: Raw) -> Run | None:
     return Run(caller, thread, run_id, changes, stream, shape.is_agent_alone, was_joined=True)
 
 
+async def is_under_way(caller: Caller, thread: Raw) -> bool:
+    """Whether the thread has a run that is queued or running."""
+    return bool(await _active(caller, thread))
+
+
 async def stop(caller: Caller, thread: Raw, run_id: str | None) -> None:
     """Stop a run, or all of the thread's, and keep the user's words and the finished results."""
     path, stopped = _runs_path(thread), list[Raw]()

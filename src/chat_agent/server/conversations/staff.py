@@ -2,16 +2,20 @@
 
 import asyncio
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from chat_agent.client.messages import Raw
 from chat_agent.common.users import OWNER
+from chat_agent.messages.notes import parse_time
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import threads
+from chat_agent.server.conversations import runs, threads, turns
+from chat_agent.server.conversations.view import View
 from chat_agent.server.errors import Refused
+from chat_agent.tools import decision_log
 
 _AT_ONCE = 8
+_POLLS, _POLL_SECONDS = 100, 0.1
 
 
 class Reached(NamedTuple):
@@ -34,10 +38,17 @@ async def reach(caller: Caller, thread_id: str) -> Reached:
     raise threads.not_found()
 
 
+async def refuse_if_anothers(caller: Caller, thread_id: str) -> None:
+    """Tell staff that they cannot write in another user's conversation."""
+    with suppress(ValueError):
+        found = await _everyones(caller, thread_id=str(UUID(thread_id)))
+        if any(each.owner.user != caller.user for each in found):
+            raise Refused(404, "That is another user's conversation; staff can only read it.")
+
+
 async def conversations(caller: Caller, *, status: str | None = None) -> list[Reached]:
     """Every user's conversations with the caller's graph, oldest first."""
-    if not caller.is_staff:
-        raise Refused(403, "Only staff can see other users' conversations.", code="onlyStaff")
+    _check_staff(caller)
     graph_id, found = caller.graph_id, await _everyones(caller, status=status)
     return [each for each in found if each.thread["metadata"].get("graph_id") == graph_id]
 
@@ -57,7 +68,46 @@ async def queue(caller: Caller) -> list[Raw]:
 
     interrupted = await conversations(caller, status="interrupted")
     found = filter(None, await asyncio.gather(*map(waiting_in, interrupted)))
-    return sorted(found, key=lambda thread: str(thread["active_at"]))
+    return sorted(found, key=_since)
+
+
+async def decide(caller: Caller, reached: Reached, seen: View, decisions: list[Any]) -> runs.Run:
+    """Go on with a turn whose calls wait for staff: as its user, with nothing of the approver's."""
+    _check_staff(caller)
+    assert seen.waiting and seen.for_staff
+    thread, token = reached.thread, seen.waiting["token"]
+    owner = caller.acting_for(reached.owner.user, seen.for_staff["claims"])
+    context = {**seen.for_staff["context"], "user_id": owner.user}
+    # Of two who decide at once, the second must hear that their decision did not count.
+    async with caller.services.host.lock(f"deciding {thread['thread_id']}"):
+        for _ in range(_POLLS):
+            is_busy = await runs.is_under_way(owner, thread)
+            resume = turns.decide(await threads.view(owner, thread), decisions, token, caller.user)
+            if not is_busy:
+                return await runs.start(owner, thread, resume=resume, context=context, state={})
+            await asyncio.sleep(_POLL_SECONDS)
+    raise Refused(409, "The conversation is busy with a reply; wait for it, then try again.")
+
+
+async def decisions(caller: Caller, limit: int) -> list[Raw]:
+    """The latest decisions on calls that waited for staff, newest first."""
+    _check_staff(caller)
+    return await asyncio.to_thread(decision_log.newest, await caller.services.host.store(), limit)
+
+
+def _check_staff(caller: Caller) -> None:
+    if caller.is_staff:
+        return
+    if caller.services.authenticator.mode == "own":
+        detail = "A server with its own auth has no staff; they need our keys or JWTs."
+    else:
+        detail = "Only staff can see other users' conversations."
+    raise Refused(403, detail, code="onlyStaff")
+
+
+def _since(thread: Raw) -> float:
+    time = parse_time(thread["waiting"]["since"]) or parse_time(thread["active_at"])
+    return time.timestamp() if time else 0
 
 
 async def _everyones(

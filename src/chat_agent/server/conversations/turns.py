@@ -10,12 +10,11 @@ from uuid import uuid4
 from chat_agent.client.messages import Raw, noted, role_of
 from chat_agent.common.text import storable
 from chat_agent.messages.content import parts_of
+from chat_agent.messages.notes import INSTRUCTIONS_ID
 from chat_agent.server.conversations.view import View, calls_in
 from chat_agent.server.errors import Refused
 from chat_agent.server.graph_shape import GraphShape
 from chat_agent.server.transcript import is_answer, removal
-
-_SYSTEM_ID = "system"
 
 
 def user_message(text: str, attachments: list[Any], memory: str, id: str | None = None) -> Raw:
@@ -70,8 +69,8 @@ def undo(view: View) -> list[Raw]:
 def instructions(view: View, text: str) -> list[Raw]:
     """The changes that set the conversation's own instructions. Blank text removes them."""
     if text.strip():
-        return [{"type": "system", "content": storable(text), "id": _SYSTEM_ID}]
-    return [removal(raw) for raw in view.messages if raw["id"] == _SYSTEM_ID]
+        return [{"type": "system", "content": storable(text), "id": INSTRUCTIONS_ID}]
+    return [removal(raw) for raw in view.messages if raw["id"] == INSTRUCTIONS_ID]
 
 
 def decide(view: View, decisions: list[Any], seen: str | None, by: str) -> Raw:

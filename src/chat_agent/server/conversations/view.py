@@ -69,6 +69,7 @@ class View:
             "calls": [call for interrupt in self.approvals for call in calls_in(interrupt)],
             "question": question,
             "for_staff": self.for_staff is not None,
+            "since": (self.for_staff or {}).get("since"),
             "token": hash_key(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS).decode()),
         }
 

@@ -11,6 +11,7 @@ from fastapi import Header, Response
 from fastapi.responses import StreamingResponse
 
 from chat_agent.client.messages import Raw
+from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import runs, threads
 from chat_agent.server.errors import Refused
@@ -46,7 +47,9 @@ async def complete(
     request.check()
     context: Raw = {"temperature": request.temperature}
     ignored = request.ignored
-    if getattr(who, "only_chats", False) and request.instructions:
+    for said in request.dialogue if who.only_chats else []:
+        customers.check_attachments(said.content if said.role == "user" else None)
+    if who.only_chats and request.instructions:
         # Many apps send a system message of their own accord, so refusing it would lock them out.
         ignored.append("system")
     elif request.instructions:

@@ -22,6 +22,9 @@ async def start(caller: Caller, request: Completion, named: str | None, context:
     """Start a run on the conversation that is `named`, or that the history is of, or a new one."""
     *earlier, said = request.dialogue
     sent = history.sent_turns(earlier)
+    if caller.only_chats:
+        # An app's own greeting is not stored for a customer, so it cannot be matched either.
+        sent = [turn for turn in sent if turn.user]
     memory = "thread" if request.is_unsaved else caller.services.settings.memory
     message = turns.user_message(said.text, said.attachments, memory, new_id(ASKED))
     given: Raw = {"context": {**context, "user_id": caller.user, "memory": memory}, "state": {}}
@@ -42,7 +45,8 @@ async def start(caller: Caller, request: Completion, named: str | None, context:
                 return await _go_on(caller, matched, sent, said, message, given)
         thread = await threads.create(caller, {"title": title, **finding.scope(request.end_user)})
     try:
-        return await runs.start(caller, thread, changes=[*_resent(sent, memory), message], **given)
+        changes = [*_resent(caller, sent, memory), message]
+        return await runs.start(caller, thread, changes=changes, **given)
     except Refused:
         await threads.delete_if_unused(caller, thread)
         raise
@@ -63,7 +67,7 @@ async def _go_on(
     later = stored[fit.end :] if all(t.id.startswith(ASKED) for t in stored[fit.end :]) else []
     # A decision that was carried out before is sent again to have its reply regenerated.
     if not later and not notices.resumes(shown, said.text):
-        changes = [*_other_reply(view, fit), *_resent(fit.unknown, memory), message]
+        changes = [*_other_reply(caller, view, fit), *_resent(caller, fit.unknown, memory), message]
         return await runs.start(caller, thread, changes=changes, **given)
 
     if thread["status"] == "busy":
@@ -97,22 +101,23 @@ def _resume(caller: Caller, view: View, text: str) -> Raw:
     return turns.answer(view, typed_answer(text), None)
 
 
-def _other_reply(view: View, fit: Fit) -> list[Raw]:
-    if fit.other_reply is None:
+def _other_reply(caller: Caller, view: View, fit: Fit) -> list[Raw]:
+    if fit.other_reply is None or caller.only_chats:
         return []
     return [removal(raw) for raw in view.messages[-1:] if is_answer(raw)] + [
         _reply(fit.other_reply)
     ]
 
 
-def _resent(sent: Sequence[SentTurn], memory: str) -> list[Raw]:
+def _resent(caller: Caller, sent: Sequence[SentTurn], memory: str) -> list[Raw]:
     """Turns that only the client has, as messages. Its own tool calls are not among them."""
     messages: list[dict[str, Any]] = []
     for turn in sent:
         if turn.user and (turn.user.text.strip() or turn.user.attachments):
             said = turn.user
             messages.append(turns.user_message(said.text, said.attachments, memory, new_id(RESENT)))
-        if turn.reply:
+        # Staff and the model would take a reply that a customer wrote for the agent's own promise.
+        if turn.reply and not caller.only_chats:
             messages.append(noted(_reply(turn.reply), memory=memory))
     return messages
 

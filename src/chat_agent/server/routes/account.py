@@ -15,6 +15,7 @@ from chat_agent.server.conversations import threads
 from chat_agent.server.embedding import embed_facts_soon, embed_soon
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.base import Who, new_router
+from chat_agent.tools import decision_log
 
 router = new_router()
 
@@ -99,6 +100,7 @@ async def erase(who: Who) -> Any:
             if refusal.status != 404:
                 raise
     await asyncio.to_thread(memory.erase)
+    await asyncio.to_thread(decision_log.erase_user, memory.store, who.user)
     # Only our own rules are known to show a user nothing but their own crons and store items.
     if who.services.authenticator.mode == "keys":
         await _erase_crons_and_items(who)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import Body, Response
+from fastapi import Body, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
@@ -52,6 +52,12 @@ async def list_threads(who: Who, everyone: bool = False) -> Response:
 async def queue(who: Who) -> Response:
     """The conversations whose calls wait for staff."""
     return json_response(await staff.queue(who))
+
+
+@router.get("/decisions")
+async def decisions(who: Who, limit: Annotated[int, Query(ge=1)] = 100) -> Response:
+    """What was decided about calls that waited for staff, newest first."""
+    return json_response(await staff.decisions(who, limit))
 
 
 @router.post("/threads", dependencies=NO_CUSTOMERS)

@@ -15,10 +15,11 @@ from chat_agent.messages.files import names_of
 from chat_agent.messages.questions import typed_answer
 from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import names, runs, threads, turns
+from chat_agent.server.conversations import names, runs, staff, threads, turns
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.base import STREAM_HEADERS, OwnThread, ReadableThread, Who, new_router
 from chat_agent.server.routes.conversations import Which
+from chat_agent.tools.approval import only_rejects
 
 router = new_router()
 
@@ -112,20 +113,20 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
     owner, thread = reached
     now = await threads.view(owner, thread)
     resume = turns.decide(now, turn.decisions, turn.seen, by=who.user)
-    if now.for_staff is None:
-        if owner is not who:
-            raise Refused(403, "These calls wait for the user's own decision.", code="forUser")
-        given = turn.for_run(who)
-        # Another client than the one that began the turn may decide, and cannot know its model.
-        if (model := now.last_model) in who.services.settings.model_choices()[1:]:
-            given["context"].setdefault("model", model)
-        return _streamed(await runs.start(who, thread, resume=resume, **given))
-    if not who.is_staff:
-        raise Refused(403, "These calls wait for the staff's decision.", code="forStaff")
-    # The turn goes on as its user, with nothing of the approver's.
-    owner = who.acting_for(owner.user, now.for_staff["claims"])
-    context = {**now.for_staff["context"], "user_id": owner.user}
-    return _streamed(await runs.start(owner, thread, resume=resume, context=context, state={}))
+    if now.for_staff and who.is_staff:
+        return _streamed(await staff.decide(who, reached, now, turn.decisions))
+    if owner is not who:
+        raise Refused(403, "These calls wait for the user's own decision.", code="forUser")
+    if now.for_staff and not only_rejects(turn.decisions):
+        detail = "These calls wait for the staff's decision; you can only withdraw them."
+        raise Refused(403, detail, code="forStaff")
+    if who.only_chats:
+        customers.check_resume(resume)
+    given = turn.for_run(who)
+    # Another client than the one that began the turn may decide, and cannot know its model.
+    if (model := now.last_model) in who.services.settings.model_choices()[1:]:
+        given["context"].setdefault("model", model)
+    return _streamed(await runs.start(who, thread, resume=resume, **given))
 
 
 @router.post("/threads/{thread_id}/answer")
