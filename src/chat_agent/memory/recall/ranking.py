@@ -23,6 +23,8 @@ _CLEAR_COVERAGE = 0.3
 _MEANING_WEIGHT, _MEANING_POWER = 0.06, 1.5
 _USERS_WORTH, _SHORTEST_TOKENS = 1.3, 20
 _LEAST_COVERAGE = 0.05
+# A score by words that is this high is trusted fully, however much of the question it lacks.
+_SURE_SCORE = 150
 
 
 def best(scores: np.ndarray, most: int) -> list[int]:
@@ -48,7 +50,7 @@ def strength(times: np.ndarray, relative_length: np.ndarray) -> np.ndarray:
 def total(by_term: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each row's weighted sum."""
     # The `@` operator would wake BLAS's threads and leave them spinning.
-    return np.asarray((by_term * weights).sum(axis=1))
+    return np.asarray(np.einsum("ij,j->i", by_term, weights))
 
 
 def worth(tokens: int, *, tells_when: bool) -> float:
@@ -110,10 +112,13 @@ def fused(
     """Add each passage's scores by words and by meaning, each weighted by how well it did.
 
     Words count for as much as the best passage's `coverage`, the share of the question's weight
-    that it has. Meaning counts for more the further a passage stands out, and for less the longer
-    it is. What the user said counts for more than the model's replies, which say much of the same.
+    that it has, or for more if its score is high: a long question, above all in Chinese, has many
+    terms that no passage could share. Meaning counts for more the further a passage stands out, and
+    for less the longer it is. What the user said counts for more than the model's replies, which
+    say much of the same.
     """
-    by_words = words / (words.max() or 1) * max(coverage.max(), _LEAST_COVERAGE)
+    trust = max(coverage.max(), min(1, words.max() / _SURE_SCORE), _LEAST_COVERAGE)
+    by_words = words / (words.max() or 1) * trust
     by_meaning = _MEANING_WEIGHT * np.maximum(0, standing - _LEAST_STANDING) ** _MEANING_POWER
     by_meaning *= (_SHORT_TOKENS / np.maximum(tokens, _SHORTEST_TOKENS)) ** 0.5
     return spread(by_words + by_meaning * np.where(is_users, _USERS_WORTH, 1), places, tokens)
