@@ -22,6 +22,7 @@ from chat_agent.models.choice import Models
 from chat_agent.server.sqlite.database import Database
 from chat_agent.server.sqlite.saver import Saver
 from chat_agent.server.sqlite.store import Store
+from chat_agent.state import State
 from tests.support import strict
 from tests.support.provider import KEY, Provider, _Handler, last_text, say
 from tests.support.servers import environment
@@ -130,9 +131,12 @@ def _stock(name, endpoint, folder, embeddings):
         model, trigger=("tokens", budget), keep=("tokens", budget // 2), token_counter=_count_all
     )
     if name == SEMANTIC_STORE:
-        middleware = [_semantic_store(embeddings, budget)]
-    else:
-        middleware = {TUTORIAL: [], TRIMMING: [trimming], SUMMARISER: [summariser]}[name]
+        # Only its prompts are measured, so it may have our storage, which is much faster.
+        with closing(Database(folder)) as database:
+            stored = {"state_schema": State, "checkpointer": Saver(database)}
+            yield create_agent(model, middleware=[_semantic_store(embeddings, budget)], **stored)
+        return
+    middleware = {TUTORIAL: [], TRIMMING: [trimming], SUMMARISER: [summariser]}[name]
     with closing(sqlite3.connect(folder / "stock.sqlite", check_same_thread=False)) as connection:
         yield create_agent(model, middleware=middleware, checkpointer=SqliteSaver(connection))
 

@@ -7,11 +7,12 @@ from unittest.mock import patch
 
 import psutil
 
-from benchmarks import text
+from benchmarks import evidence, text
 from benchmarks.agents import OURS, megabytes, running
 from benchmarks.embeddings import Hashed
 from benchmarks.growth import BUDGET
 from benchmarks.report import Targets, table
+from benchmarks.user_memory import MESSAGES_EACH, made_up
 from chat_agent.memory.recall.search import search
 from chat_agent.server.gc_tuning import tune_collector
 from tests.support.agent import Thread
@@ -23,6 +24,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=5000, help="500 or more")
     parser.add_argument("--vectors", action="store_true", help="with a stand-in embedding model")
+    parser.add_argument(
+        "--loaded", type=int, default=0, help="write this many of the turns at once, to save time"
+    )
     options = parser.parse_args()
     tune_collector()  # as the server does
     queries, sizes = [], []
@@ -43,8 +47,10 @@ def main():
             sizes.append(endpoint.prompt_tokens)
             return cpu
 
-        short, long = Thread(graph), Thread(graph)
-        for number in range(options.turns):
+        sittings = map(made_up, range(1, options.loaded * 2 // MESSAGES_EACH + 1))
+        loaded = [said.message(recorded=True) for sitting in sittings for said in sitting]
+        short, long = Thread(graph), evidence.loaded(graph, loaded)
+        for number in range(len(loaded) // 2, options.turns):
             turn(long, number)
         for number in range(_EARLY):
             turn(short, number)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -45,7 +46,7 @@ class DocumentsMiddleware(StepMiddleware):
 
     def _steps(self, request: ModelRequest[Any], proceed: Proceed) -> Steps[Any]:
         messages = request.messages
-        if not self._library and not any(_may_hold_a_file(m.content) for m in messages):
+        if not self._library and not _may_hold_a_file(messages):
             return (yield proceed(self._without_tool(request)))
         files, turn = _thread_files(request.runtime), _first_unanswered(messages)
         attachments = yield blocking(lambda: list(attachments_in(messages, turn)))
@@ -96,10 +97,11 @@ class DocumentsMiddleware(StepMiddleware):
         return request.override(tools=[t for t in request.tools if t is not search_documents])
 
 
-def _may_hold_a_file(content: str | list[Any]) -> bool:
-    return isinstance(content, list) and any(
-        isinstance(block, dict) and "file" in str(block.get("type")) for block in content
-    )
+def _may_hold_a_file(messages: Sequence[AnyMessage]) -> bool:
+    # Every turn walks the whole transcript here, so plain texts are skipped without running Python.
+    lists = filter(list.__instancecheck__, map(attrgetter("content"), messages))
+    blocks = (block for content in lists for block in content)
+    return any(isinstance(block, dict) and "file" in str(block.get("type")) for block in blocks)
 
 
 def _thread_files(runtime: Any) -> ThreadFiles | None:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
+from itertools import chain, compress, count
 
 from langchain_core.messages import AnyMessage
 
@@ -100,10 +100,9 @@ def time_of(entries: Sequence[Entry], entry: Entry) -> datetime | None:
 
 def _same_start(old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> int:
     """Count the leading messages that are the same in both."""
-    if all(map(operator.is_, old, new)):
-        return min(len(old), len(new))
-    for position, (a, b) in enumerate(zip(old, new, strict=False)):
-        if a is not b and a.__dict__ != b.__dict__:
+    # Nearly all are the very same objects, and these are skipped without running any Python.
+    for position in compress(count(), map(operator.is_not, old, new)):
+        if old[position].__dict__ != new[position].__dict__:
             return position
     return min(len(old), len(new))
 

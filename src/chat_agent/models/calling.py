@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 from uuid import uuid4
 
@@ -172,7 +173,7 @@ def _cleaned(reply: AIMessage, transcript: list[AnyMessage], tools: list[Any]) -
     used_ids = (call["id"] or "" for old in replies for call in old.tool_calls)
     cleaned = clean_reply(reply, used_ids, tools)
     # A server that reuses a completion's id would overwrite the reply that had it.
-    if not cleaned.id or cleaned.id in [old.id for old in transcript]:
+    if not cleaned.id or cleaned.id in map(attrgetter("id"), transcript):
         cleaned.id = str(uuid4())
     return cleaned
 
