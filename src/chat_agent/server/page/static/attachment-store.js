@@ -6,7 +6,7 @@ let opening = null;
 export const put = (id, block) => transact((store) => store.put(block, id));
 export const get = (id) => transact((store) => store.get(id));
 
-/** `used` returns the set of ids to keep. It is asked late, so that it knows of every one stored. */
+/** `used` returns the set of ids to keep. It is asked late, to know of each one stored. */
 export function keepOnly(used) {
   return transact((store) => {
     const listing = store.getAllKeys();

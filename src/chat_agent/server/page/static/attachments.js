@@ -11,12 +11,15 @@ const LARGEST_FILE = 2 ** 20;
 export async function blockOf(file, mostMegabytes) {
   const refuse = (problem) => () => Promise.reject(new Error(t(problem, file.name)));
   if (/^image\/(?!svg)/.test(file.type)) return imageBlock(file).catch(refuse("notImage"));
-  if (file.size > mostMegabytes * 2 ** 20) throw new Error(t("fileTooLarge", file.name, mostMegabytes));
+  if (file.size > mostMegabytes * 2 ** 20) {
+    throw new Error(t("fileTooLarge", file.name, mostMegabytes));
+  }
   const url = await dataUrl(file).catch(refuse("unreadable"));
   // Audio would go to the model unread. As plain bytes, it gets a sentence that names it.
   const mimeType = file.type.replace(/^audio.*/, "") || "application/octet-stream";
   // An empty file's address has no comma.
-  return { type: "file", mimeType, data: url.split(",")[1] ?? "", metadata: { filename: file.name } };
+  const data = url.split(",")[1] ?? "";
+  return { type: "file", mimeType, data, metadata: { filename: file.name } };
 }
 
 /** A large one is shrunk: the thread keeps it for good. */

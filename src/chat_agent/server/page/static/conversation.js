@@ -13,7 +13,7 @@ const INSTRUCTIONS_ID = "system";
 
 /**
  * Its events: "change"; "created" when it gets its id; "start" once a run is accepted; "end" when
- * that run is over; "switched" to another version; and "deleted" when the server turns out to have it no longer.
+ * that run is over; "switched" to another version; and "deleted" when the server has it no longer.
  */
 export class Conversation extends EventTarget {
   thread = null;
@@ -60,6 +60,11 @@ export class Conversation extends EventTarget {
     this.#become(view);
     this.#tell("change");
     if (view.thread.status === "busy") await this.#rejoin();
+  }
+
+  /** A long conversation is slow to read, and its title may have been written meanwhile. */
+  noteThread(thread) {
+    if (!(new Date(thread.updated_at) < new Date(this.thread?.updated_at))) this.thread = thread;
   }
 
   async setInstructions(text) {
@@ -121,11 +126,12 @@ export class Conversation extends EventTarget {
     if (this.run) throw new Failure(t("busy"), 409);
     const { state, context } = givenInAddress();
     // An answer goes on with a turn whose state the graph may have changed since.
-    const given = { context: { ...context, ...modelChoice(this) }, ...("seen" in body ? {} : { state }) };
+    const given = { ...body, memory: memoryMode(), ...("seen" in body ? {} : { state }) };
+    given.context = { ...context, ...modelChoice(this) };
     const run = this.#begin(new Run());
     let start;
     try {
-      start = await this.#unlessDeleted(run.start(path, { ...body, ...given, memory: memoryMode() }));
+      start = await this.#unlessDeleted(run.start(path, given));
       if (!start) throw new Failure(t("offline"));
     } catch (error) {
       // The conversation was changed elsewhere, and the user should see how.
@@ -188,7 +194,7 @@ export class Conversation extends EventTarget {
     }
     this.run = null;
     this.#tell("change", "end");
-    // Another tab may have had a turn meanwhile, and a proxy can end the stream of one that goes on.
+    // Another tab may have had a turn meanwhile, or a proxy may have cut the stream short.
     if (!this.ending?.lost) this.refresh().catch(() => {});
   }
 
@@ -210,7 +216,8 @@ export class Conversation extends EventTarget {
 
   #become({ thread, messages, waiting, failure, versions = {}, not_run: notRun = {} }) {
     if (this.ending?.lost || messages.at(-1)?.id !== this.messages.at(-1)?.id) this.ending = null;
-    Object.assign(this, { thread, messages, waiting, versions, notRun, isLoaded: true });
+    this.noteThread(thread);
+    Object.assign(this, { messages, waiting, versions, notRun, isLoaded: true });
     if (failure) this.ending ??= { failure };
   }
 

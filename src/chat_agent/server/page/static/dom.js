@@ -41,6 +41,13 @@ export function arrange(element, children) {
   }
 }
 
+/** The element's text nodes, but for those inside what the selector `except` matches. */
+export function textNodesIn(element, except) {
+  const [walker, nodes] = [document.createTreeWalker(element, NodeFilter.SHOW_TEXT), []];
+  while (walker.nextNode()) nodes.push(walker.currentNode);
+  return nodes.filter((node) => !node.parentElement.closest(except));
+}
+
 export function button(label, onclick, classes = "") {
   return h(`button${classes}`, { type: "button", onclick }, label);
 }

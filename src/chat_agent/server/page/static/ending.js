@@ -95,7 +95,8 @@ export class Ending {
     };
     const mayRetry = lost || this.#conversation.isOwn;
     if (failure || lost) {
-      return errorCard({ title: failure && t("failed"), text: lost ?? translated(failure), retry: mayRetry && retry });
+      const text = lost ?? translated(failure);
+      return errorCard({ title: failure && t("failed"), text, retry: mayRetry && retry });
     }
     const text = t(stopped ? "stopped" : "unanswered");
     return h("div.notice", {}, h("p", {}, text), mayRetry && button(t("retry"), retry));

@@ -6,7 +6,9 @@ import { editOf, openEditor } from "./editor.js";
 import { icon } from "./icons.js";
 import { t, translated, when } from "./language.js";
 import { isPrepared, markdown } from "./markdown.js";
-import { attachmentsOf, imageOf, nameOf, notesOf, reasoningOf, roleOf, textOf } from "./messages.js";
+import {
+  attachmentsOf, imageOf, nameOf, notesOf, reasoningOf, roleOf, textOf,
+} from "./messages.js";
 import { fallbackNote, modelNote } from "./models.js";
 import { attempt } from "./notices.js";
 import { patch } from "./patch.js";
@@ -117,7 +119,8 @@ function attachments(raw, threadId) {
   const shown = attachmentsOf(raw).map((block) => {
     const [src, name] = [imageOf(block), nameOf(block)];
     if (src) return h("img", { src, alt: t("image") });
-    const [id, data] = [threadId && block.stored, block.data ?? block.base64 ?? block.file?.file_data];
+    const id = threadId && block.stored;
+    const data = block.data ?? block.base64 ?? block.file?.file_data;
     if (name && (id || data)) return fileButton(name, { threadId, id, data });
     return h("span.note", {}, name || t("notShown"));
   });

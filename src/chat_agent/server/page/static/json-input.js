@@ -20,7 +20,7 @@ export function objectIn(input) {
 
 /** Where the text stops being JSON. Browsers often give no position with their error. */
 function mistakeIn(text) {
-  const token = /\s*(?:([{}[\]:,])|("(?:[^"\\\n]|\\["\\/bfnrtu])*")|true|false|null|-?\d[\d.eE+-]*)/y;
+  const token = /\s*(?:([{}[\]:,])|("(?:[^"\\\n]|\\.)*")|true|false|null|-?\d[\d.eE+-]*)/y;
   const closers = [];
   let [expected, at] = [["value"], 0];
   for (let found; (found = token.exec(text)); at = token.lastIndex) {

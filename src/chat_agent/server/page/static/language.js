@@ -12,10 +12,12 @@ export function t(key, ...values) {
   return typeof words[key] === "function" ? words[key](...values) : words[key];
 }
 
+/** The text as a part of a regular expression. */
+export const literal = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+
 /** The server speaks English. Each entry is a pattern for one of its sentences, and the Chinese. */
 const sentences = words === zh ? Object.entries((await import("./zh-server.js")).default) : [];
 const patterns = sentences.map(([english, chinese]) => {
-  const literal = (part) => part.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
   return [new RegExp(`^${english.split("{}").map(literal).join("(.*?)")}$`, "s"), chinese];
 });
 

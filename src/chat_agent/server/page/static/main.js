@@ -177,7 +177,7 @@ async function awaitTitle(id) {
 function updateThread(thread) {
   noteThread(thread.thread_id, thread);
   if (current.id !== thread.thread_id) return;
-  current.thread = thread;
+  current.noteThread(thread);
   drawFrame();
 }
 

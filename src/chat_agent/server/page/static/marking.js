@@ -1,21 +1,18 @@
 // Marking the words that a search looked for.
 
-import { h } from "./dom.js";
+import { h, textNodesIn } from "./dom.js";
+import { literal } from "./language.js";
 
 /** The text in pieces, with each of the words in a `mark`. */
 export function marked(text, words) {
-  const escaped = words.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const escaped = words.trim().split(/\s+/).map(literal);
   const pieces = text.split(new RegExp(`(${escaped.join("|")})`, "i"));
   return pieces.map((piece, at) => (at % 2 ? h("mark", {}, piece) : piece));
 }
 
 /** Marks the words in a message, and returns the first mark of the rarest one. */
 export function markIn(article, words) {
-  const walker = document.createTreeWalker(article, NodeFilter.SHOW_TEXT);
-  const texts = [];
-  while (walker.nextNode()) texts.push(walker.currentNode);
-  for (const node of texts) {
-    if (node.parentElement.closest("button, summary, math, .actions, .why")) continue;
+  for (const node of textNodesIn(article, "button, summary, math, .actions, .why")) {
     const pieces = marked(node.data, words);
     if (pieces.length > 1) node.replaceWith(...pieces);
   }

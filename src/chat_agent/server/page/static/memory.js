@@ -94,7 +94,8 @@ function row({ topic, text }) {
   const forget = () => change(async () => {
     const body = await call("DELETE", "facts", { query: { topic, expected: text } });
     const undo = button(t("undo"), () => change(() => call("PUT", "facts/restored", { body })));
-    fill($("facts-notice"), h("div.notice", { role: "status" }, h("p", {}, t("forgot", text)), undo));
+    const done = h("p", {}, t("forgot", text));
+    fill($("facts-notice"), h("div.notice", { role: "status" }, done, undo));
   });
   const editButton = iconButton("pencil", t("editFact", name), edit);
 

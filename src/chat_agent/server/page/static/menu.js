@@ -20,7 +20,9 @@ export function setUpMenu({ currentConversation, onRenamed, onDeleted }) {
     rename: ({ thread }) => rename(thread, onRenamed),
     "export-markdown": ({ thread }) => attempt(() => exportAs(thread, "md")),
     "export-json": ({ thread }) => attempt(() => exportAs(thread, "json")),
-    delete: ({ thread }) => attempt(async () => (await remove(thread)) && onDeleted(thread.thread_id)),
+    delete: ({ thread }) => attempt(async () => {
+      if (await remove(thread)) onDeleted(thread.thread_id);
+    }),
   };
   for (const [id, action] of Object.entries(actions)) {
     $(id).onclick = () => {

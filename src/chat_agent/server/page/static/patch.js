@@ -20,8 +20,8 @@ export function keepingSelection(change) {
   const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = selection;
   change();
   const isLost = selection.anchorNode !== anchorNode || selection.focusNode !== focusNode;
-  const exists = (node, offset) => node.isConnected && offset <= (node.data ?? node.childNodes).length;
-  if (!isCollapsed && isLost && exists(anchorNode, anchorOffset) && exists(focusNode, focusOffset)) {
+  const has = (node, offset) => node.isConnected && offset <= (node.data ?? node.childNodes).length;
+  if (!isCollapsed && isLost && has(anchorNode, anchorOffset) && has(focusNode, focusOffset)) {
     selection.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
   }
 }

@@ -1,6 +1,6 @@
 // Under a reply: the passages of documents that it cites.
 
-import { button, h } from "./dom.js";
+import { button, h, textNodesIn } from "./dom.js";
 import { icon } from "./icons.js";
 import { t } from "./language.js";
 import { attempt } from "./notices.js";
@@ -22,11 +22,7 @@ export function sourceList(threadId, sources) {
 
 /** Makes each citation in a reply's body, such as [1], open its passage. */
 export function linkCitations(body, list) {
-  const walker = document.createTreeWalker(body, NodeFilter.SHOW_TEXT);
-  const texts = [];
-  while (walker.nextNode()) texts.push(walker.currentNode);
-  for (const node of texts) {
-    if (node.parentElement.closest("code, math, a, button")) continue;
+  for (const node of textNodesIn(body, "code, math, a, button")) {
     const pieces = node.data.split(CITATION).map((piece, at) => {
       const passages = at % 2 ? [...list.children].filter((each) => isCitedBy(piece, each)) : [];
       return passages.length ? citation(piece, passages) : piece;
@@ -47,7 +43,7 @@ export function fileButton(name, { threadId, id, data }) {
 function isCitedBy(text, passage) {
   const number = Number(passage.dataset.source);
   const ranges = [...text.matchAll(/(\d+)(?:[-–](\d+))?/g)];
-  return ranges.some(([, first, last = first]) => Number(first) <= number && number <= Number(last));
+  return ranges.some(([, first, last = first]) => +first <= number && number <= +last);
 }
 
 function citation(text, passages) {

@@ -34,7 +34,7 @@ export function showCount(queue) {
   if (queue.some((thread) => !threads.isOwn(thread))) $("scope").hidden = false;
 }
 
-/** Nothing tells the page that someone else has decided, so it asks while a call waits for staff. */
+/** Nothing tells the page that staff have decided, so it asks while a call waits for them. */
 export async function watchForDecision(currentConversation) {
   for (;;) {
     await pause(DECISION_PAUSE);
@@ -42,6 +42,7 @@ export async function watchForDecision(currentConversation) {
     if (document.hidden || !conversation.waiting?.for_staff || conversation.run) continue;
     const thread = await threads.get(conversation.id).catch(() => conversation.thread);
     const { status, active_at: time } = conversation.thread;
-    if (thread.status !== status || thread.active_at !== time) await conversation.refresh().catch(() => {});
+    const hasChanged = thread.status !== status || thread.active_at !== time;
+    if (hasChanged) await conversation.refresh().catch(() => {});
   }
 }

@@ -4,7 +4,7 @@ import { $, h, iconButton } from "./dom.js";
 import { t } from "./language.js";
 import { attempt } from "./notices.js";
 
-/** The `{ id, number, count }` of the message in an entry at which versions part, if there is one. */
+/** The `{ id, number, count }` of the message in an entry at which versions part, if any. */
 export function versionsIn({ versions }, { raw, results }) {
   const id = [raw, ...results].map((message) => message.id).find((each) => versions[each]);
   return id && { id, ...versions[id] };
