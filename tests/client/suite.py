@@ -80,7 +80,12 @@ def test_closing_a_stream_stops_the_reply_and_keeps_the_words(connect, model):
     stream.close()
     release.set()
     connect().conversation("a").send("no, a poem")
-    assert texts(connect().conversation("a")) == ["a story", "no, a poem", "You said: no, a poem"]
+    assert texts(connect().conversation("a")) == [
+        "a story",
+        "Once",
+        "no, a poem",
+        "You said: no, a poem",
+    ]
 
 
 def test_a_stop_keeps_the_results_of_the_calls_that_had_finished(connect, model):

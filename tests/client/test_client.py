@@ -8,6 +8,7 @@ import pytest
 
 from chat_agent.client import AsyncChatClient, ChatClient, InvalidInput, ServerDown
 from tests.client.suite import *  # noqa: F403
+from tests.client.versions_suite import *  # noqa: F403
 from tests.support.provider import call
 from tests.support.servers import eventually, free_port
 

@@ -13,6 +13,7 @@ import pytest
 from chat_agent.client import ChatError, RunFailed
 from chat_agent.tools.running import detached
 from tests.client.suite import *  # noqa: F403
+from tests.client.versions_suite import *  # noqa: F403
 from tests.conftest import SAMPLE_TOOLS
 from tests.server import access
 from tests.server.access import *  # noqa: F403

@@ -13,6 +13,7 @@ from chat_agent.client import AccessDenied, InvalidInput, NotFound, RunFailed
 from chat_agent.launcher.manifest import OUR_MANIFEST
 from tests.client.suite import *  # noqa: F403
 from tests.client.suite import texts
+from tests.client.versions_suite import *  # noqa: F403
 from tests.conftest import SAMPLE_TOOLS
 from tests.support.provider import Refusal, call, calls, say
 from tests.support.servers import HTTP, ROOT, DevServer, eventually, run_command
@@ -133,7 +134,7 @@ def test_any_graph_with_messages_streams_retries_stops_and_undoes(connect, model
     next(stream)
     stream.close()
     release.set()
-    assert texts(conversation)[3:] == ["Third", "three"]
+    assert texts(conversation)[3:] == ["Third", "three", "Half"]
     conversation.undo()
     conversation.undo()
     assert texts(conversation) == ["one", "Second"]

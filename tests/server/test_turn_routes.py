@@ -34,7 +34,7 @@ def test_retry_edit_and_undo(sdk, thread, model):
     turn(sdk, thread, "edit", message=first, text="uno")
     assert texts(sdk, thread) == ["uno", "You said: uno"]
     sdk.http.post(f"/chat/api/threads/{thread}/undo", json={})
-    assert texts(sdk, thread) == []
+    assert texts(sdk, thread) == ["one", "You said: one", "two", "Again"]
 
 
 def test_stop_ends_every_run_and_keeps_their_words(sdk, thread, model):

@@ -13,7 +13,7 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
 
-from chat_agent.cli import approving, attaching, facts, render, usage
+from chat_agent.cli import approving, attaching, facts, render, usage, versions
 from chat_agent.cli.commands.options import shared_option, turn_options
 from chat_agent.cli.connecting import kept_connected
 from chat_agent.cli.errors import EXPECTED
@@ -29,8 +29,11 @@ _HELP = {
     "/resume": ("NAME", "go on with one, by name or by its number in the list"),
     "/attach": ("FILE…", "send files with your next message; - takes them back"),
     "/source": ("[N]", "show the passages that the last reply cites, or one by its number"),
-    "/retry": ("", "answer again"),
-    "/undo": ("", "remove the last turn"),
+    "/retry": ("", "answer again, as a new version"),
+    "/edit": ("[TEXT]", "reword your last message, as a new version"),
+    "/versions": ("", "list the places that have other versions"),
+    "/switch": ("N [AT]", "go to version N at the last such place, or at place AT"),
+    "/undo": ("", "remove the last turn for good"),
     "/rename": ("NAME", "name this conversation"),
     "/model": ("[NAME]", "list the models, or choose one; - for the server's"),
     "/system": ("[TEXT]", "show or set this conversation's instructions; - removes them"),
@@ -203,10 +206,31 @@ class _Chat:
     def _retry(self, _: str) -> None:
         self._turn(lambda show: self._conversation.retry(on_event=show, **self._options))
 
+    def _edit(self, text: str) -> None:
+        said = [message for message in self._conversation.history() if message.role == "user"]
+        if not said:
+            raise InvalidInput("There is nothing to edit.")
+        text = text or self._read("Edit: ", said[-1].text)
+        self._turn(
+            lambda show: self._conversation.edit(said[-1], text, on_event=show, **self._options)
+        )
+
+    def _versions(self, _: str) -> None:
+        versions.show_places(self._conversation.history())
+
+    def _switch(self, typed: str) -> None:
+        versions.switch(self._conversation, typed, _RECENT)
+        self._pending = self._conversation.pending()
+        self._ask(self._conversation.question())
+
     def _undo(self, _: str) -> None:
+        before = {message.id for message in self._conversation.history()}
         self._conversation.undo()
         self._pending, self._is_asked = [], False
         say("Removed the last turn.", "dim")
+        if back := [m for m in self._conversation.history() if m.id not in before]:
+            say("Another version is back:\n", "dim")
+            render.show_messages(back[-_RECENT:])
 
     def _rename(self, name: str) -> None:
         if self._conversation.id:

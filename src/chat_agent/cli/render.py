@@ -125,13 +125,16 @@ def show_messages(messages: Sequence[Message]) -> None:
         if message.role == "tool":
             say(f"← {message.text}\n", "dim")
             continue
-        say(f"{message.role}  {when(message.time)}".strip(), "bold")
+        version = f"{message.version}/{message.versions}" if message.versions > 1 else ""
+        say("  ".join(filter(None, [message.role, when(message.time), version])), "bold")
         if message.role == "assistant" and console.is_terminal:
             console.print(_Markdown(message.text))
         elif message.text:
             say(message.text)
         for line in (*(f"Attached: {file.name}" for file in message.files), *message.sources):
             say(str(line), "dim")
+        if message.stopped:
+            say("Stopped.", "dim")
         if message.fallback_for:
             say(fallback_text(message), "dim")
         for call in message.tool_calls:

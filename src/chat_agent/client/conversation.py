@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Unpack
 from urllib.parse import quote
@@ -77,13 +78,43 @@ class AsyncConversation:
                 yield event
 
     async def retry(self, *, on_event: OnEvent = None, **options: Unpack[Options]) -> Reply:
-        """Replace the last answer, or finish a turn that failed. Tools' results are kept.
+        """Answer again, as a new version, or finish a turn that failed. Tools' results are kept.
 
         Args:
             on_event: Called with each event of the turn, as `stream` would yield it.
             options: As for `send`. With none, those of the last message apply.
         """
         return await _finish(self._retry(options), on_event)
+
+    async def edit(
+        self,
+        message: Message | str,
+        text: str,
+        *,
+        on_event: OnEvent = None,
+        **options: Unpack[Options],
+    ) -> Reply:
+        """Reword one of your messages, and answer from there. The old version stays.
+
+        Args:
+            message: One of the user's messages in `history`, or its id. Its files stay attached.
+            text: What it should say.
+            on_event: Called with each event of the turn.
+            options: As for `send`. With none, those of the last message apply.
+        """
+        return await _finish(self._edit(message, text, options), on_event)
+
+    async def switch(self, message: Message | str, version: int) -> list[Message]:
+        """Go to another version of a message, with what followed it. Returns the new `history`.
+
+        Args:
+            message: A message in `history`, or its id.
+            version: From 1, the oldest, to that message's `versions`.
+        """
+        wanted = {"message": _id_of(message), "number": version}
+        view = await self._connection.call("POST", await self._path("switch"), wanted)
+        self._waiting = view["waiting"] or {}
+        return _history_in(view)
 
     async def pending(self) -> list[ToolCall]:
         """The calls that are waiting for approval."""
@@ -128,8 +159,8 @@ class AsyncConversation:
         return await _finish(self._answer(value, options), on_event)
 
     async def history(self) -> list[Message]:
-        """The whole transcript."""
-        return messages_of((await self._view()).get("messages", []))
+        """The whole transcript, in its current version."""
+        return _history_in(await self._view())
 
     async def download(self, file: Attachment | str) -> bytes:
         """The original of an attached `file`, given as an `Attachment`, its id or its name."""
@@ -140,7 +171,7 @@ class AsyncConversation:
         return await self._connection.download(await self._path(f"files/{file_id}"))
 
     async def undo(self) -> None:
-        """Remove the last turn. What its tools did stays done."""
+        """Remove the last turn for good. If it was an edit, the earlier version returns."""
         await self._connection.call("POST", await self._path("undo", "There is nothing to undo."))
 
     async def set_system(self, text: str) -> None:
@@ -179,6 +210,14 @@ class AsyncConversation:
         self._options = _checked(options) or self._options
         path = await self._path("retry", "There is nothing to retry.")
         async with aclosing(self._turn(path, {}, self._options.get("state"))) as events:
+            async for event in events:
+                yield event
+
+    async def _edit(self, message: Message | str, text: str, options: Options) -> Events:
+        self._options = _checked(options) or self._options
+        path = await self._path("edit", "There is nothing to edit.")
+        body = {"message": _id_of(message), "text": text}
+        async with aclosing(self._turn(path, body, self._options.get("state"))) as events:
             async for event in events:
                 yield event
 
@@ -288,6 +327,20 @@ def _checked(options: Options) -> Options:
         if not isinstance(options.get(name) or {}, dict):
             raise InvalidInput(f"{name} is not valid: it must be a dict.")
     return options
+
+
+def _id_of(message: Message | str) -> str:
+    return message.id if isinstance(message, Message) else message
+
+
+def _history_in(view: Raw) -> list[Message]:
+    numbers = view.get("versions", {})
+    return [
+        replace(message, version=its["number"], versions=its["count"])
+        if (its := numbers.get(message.id))
+        else message
+        for message in messages_of(view.get("messages", []))
+    ]
 
 
 def _pending_in(waiting: Raw) -> list[ToolCall]:

@@ -33,6 +33,15 @@ def noted(raw: Raw, **notes: Any) -> Raw:
     return {**raw, "response_metadata": metadata}
 
 
+def without_notes(raw: Raw, *names: str) -> Raw:
+    """The message without these notes."""
+    notes = notes_of(raw)
+    if not notes.keys() & names:
+        return raw
+    kept = {name: note for name, note in notes.items() if name not in names}
+    return {**raw, "response_metadata": {**raw["response_metadata"], NOTES_KEY: kept}}
+
+
 def message_of(raw: Raw, time: datetime | None = None) -> Message:
     """One message. `time` is used if it notes none of its own."""
     notes = notes_of(raw)
@@ -52,6 +61,7 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
         fallback_for=notes.get("fallback_for"),
         cost=notes.get("cost"),
         usage=_usage_of(raw),
+        stopped=bool(notes.get("stopped")),
     )
 
 

@@ -69,6 +69,19 @@ class Conversation:
     def retry(self, *, on_event: OnEvent = None, **options: Unpack[Options]) -> Reply:
         return _finish(self._async._retry(options), on_event)
 
+    def edit(
+        self,
+        message: Message | str,
+        text: str,
+        *,
+        on_event: OnEvent = None,
+        **options: Unpack[Options],
+    ) -> Reply:
+        return _finish(self._async._edit(message, text, options), on_event)
+
+    def switch(self, message: Message | str, version: int) -> list[Message]:
+        return run(self._async.switch(message, version))
+
     def pending(self) -> list[ToolCall]:
         return run(self._async.pending())
 

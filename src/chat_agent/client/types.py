@@ -72,6 +72,9 @@ class Message:
     fallback_for: str | None = None  # the model that was asked first, if it was down
     cost: float | None = None  # known if the model has a price
     usage: dict[str, int] = field(default_factory=dict)  # the tokens of the call that wrote it
+    stopped: bool = False  # by the user, so it is `cut` too
+    version: int = 1  # which of its `versions` this is, counting from the oldest
+    versions: int = 1  # more than one after an edit or a retry
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,15 @@ def unreplaced_answers(messages: list[Raw]) -> list[Raw]:
     return messages_in({"messages": [raw for raw in kept if not problem_with_message(raw)]})
 
 
+def answers_being_replaced(messages: list[Raw]) -> list[Raw]:
+    """The answers at the end of a transcript for which a retry has not yet brought another."""
+    said, answers = [raw for raw in messages if role_of(raw) != "system"], list[Raw]()
+    while said and is_answer(said[-1]):
+        answers.insert(0, said.pop())
+    replaced = {raw["id"] for raw in unreplaced_answers(said)}
+    return [raw for raw in answers if raw["id"] in replaced or notes_of(raw).get("again")]
+
+
 def to_restore(state: Raw, input_messages: list[Any]) -> list[Raw]:
     """What must go before a run's input so that nothing finished is lost."""
     unsaved = unsaved_work(state)

@@ -20,6 +20,7 @@ from chat_agent.server.caller import Caller, caller_of
 from chat_agent.server.conversations import threads
 from chat_agent.server.errors import Refused
 from chat_agent.server.services import Services
+from chat_agent.server.thread_data import copy_thread
 
 _ADDS_MESSAGES = re.compile(r"POST /threads/([^/]+)/(?:state|runs(?:/stream|/wait)?)")
 _COPIES = re.compile(r"POST /threads/([^/]+)/copy")
@@ -77,12 +78,21 @@ class Uploads:
         response = await buffered(self._app, scope, receive)
         if response.status_code in (200, 201):
             copy = json.loads(bytes(response.body))
-            old, new = await self._files(thread_id), await self._files(copy["thread_id"])
-            await asyncio.to_thread(old.copy_to, new, str(copy["metadata"].get(OWNER) or ""))
+            ids, owner = (thread_id, str(copy["thread_id"])), str(copy["metadata"].get(OWNER) or "")
+            await asyncio.to_thread(copy_thread, await self._services.host.store(), *ids, owner)
         await response(scope, receive, send)
 
     async def _files(self, thread_id: object) -> ThreadFiles:
         return ThreadFiles(await self._services.host.store(), str(thread_id))
+
+
+async def store_files_of(caller: Caller, thread: Raw, messages: list[Raw]) -> None:
+    """Do the same for messages that are stored without passing through a standard route."""
+    if await _is_for_our_agent(caller, thread, {}):
+        files = ThreadFiles(await caller.services.host.store(), str(thread["thread_id"]))
+        await asyncio.to_thread(
+            _store_files, {"values": {"messages": messages}}, files, caller.user
+        )
 
 
 async def _is_for_our_agent(caller: Caller, thread: Raw, body: Raw) -> bool:

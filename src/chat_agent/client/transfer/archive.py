@@ -7,16 +7,17 @@ from typing import Any
 
 from chat_agent.client.connection import Connection
 from chat_agent.client.errors import ChatError, ServerDown
-from chat_agent.client.messages import Raw, messages_of, notes_of
+from chat_agent.client.messages import Raw, message_of, messages_of, notes_of
 from chat_agent.client.types import Message, Source
 from chat_agent.common.text import one_line
-from chat_agent.messages.content import parts_of
+from chat_agent.messages.content import parts_of, text_of
 from chat_agent.messages.files import names_of
 from chat_agent.messages.notes import NOTES_KEY
 
-VERSION = 1
+# Format 2 adds a conversation's "versions". An archive with none is written as format 1.
+VERSION = 2
 # The notes that change what a model may be sent. The rest describe old prompts.
-KEPT_NOTES = ("memory", "refused", "cut", "notice", "warnings", "decisions", "sources")
+KEPT_NOTES = ("memory", "refused", "cut", "notice", "warnings", "decisions", "sources", "stopped")
 
 
 class IncompleteExport(ChatError):
@@ -29,13 +30,13 @@ async def export_all(connection: Connection, threads: Sequence[Raw]) -> Raw:
     """Make an archive of these threads and all facts. Raises IncompleteExport."""
     unread: dict[str, list[str]] = {}
 
-    async def read(path: str, name: str) -> Any:
+    async def read(path: str, name: str, **query: Any) -> Any:
         try:
             try:
-                return await connection.call("GET", path)
+                return await connection.call("GET", path, **query)
             except ServerDown:
                 # After an error, a server may close the connection that this request was given.
-                return await connection.call("GET", path)
+                return await connection.call("GET", path, **query)
         except ChatError as error:
             unread.setdefault(str(error), []).append(name)
             return None
@@ -43,8 +44,8 @@ async def export_all(connection: Connection, threads: Sequence[Raw]) -> Raw:
     conversations = []
     for thread in threads:
         id, title = thread["thread_id"], one_line(thread["title"], 60)
-        if view := await read(f"threads/{id}/view", f"{title!r} ({id})"):
-            conversations.append((view["thread"], view["messages"]))
+        if view := await read(f"threads/{id}/view", f"{title!r} ({id})", originals=True):
+            conversations.append(view)
     memory = await read("facts", "the facts") or {"known": [], "forgotten": []}
     made = archive_of(conversations, memory, all_facts=True)
     if unread:
@@ -60,38 +61,46 @@ async def export(connection: Connection, thread_ids: Sequence[str], *, all_facts
     views = [
         await connection.call("GET", f"threads/{id}/view", originals=True) for id in thread_ids
     ]
-    conversations = [(view["thread"], view["messages"]) for view in views]
-    return archive_of(conversations, await connection.call("GET", "facts"), all_facts=all_facts)
+    return archive_of(views, await connection.call("GET", "facts"), all_facts=all_facts)
 
 
-def archive_of(threads: Sequence[tuple[Raw, list[Raw]]], memory: Raw, *, all_facts: bool) -> Raw:
-    """An archive of threads with their messages, and of all facts or those learned in them."""
+def archive_of(views: Sequence[Raw], memory: Raw, *, all_facts: bool) -> Raw:
+    """An archive of conversations, from their whole views, and of all facts or theirs."""
     # An imported conversation keeps its first id, so that it is known wherever it goes next.
-    ids = {t["thread_id"]: t["metadata"].get("origin") or t["thread_id"] for t, _ in threads}
+    threads = [view["thread"] for view in views]
+    ids = {t["thread_id"]: t["metadata"].get("origin") or t["thread_id"] for t in threads}
     conversations = [
         {
             "id": ids[thread["thread_id"]],
             "name": thread["metadata"].get("name"),
             "title": thread["title"] or thread["thread_id"],
-            "messages": [*map(openai_message, raws, messages_of(raws))],
+            "messages": [*map(openai_message, view["messages"], messages_of(view["messages"]))],
+            **({"versions": [*map(_version, view["earlier"])]} if view.get("earlier") else {}),
         }
-        for thread, raws in threads
+        for thread, view in zip(threads, views, strict=True)
     ]
     facts = [
-        {
-            **{key: fact[key] for key in ("topic", "text", "time", "marks")},
-            "conversation": ids.get(fact["thread"]),
-        }
+        {**_fact(fact), "conversation": ids.get(fact["thread"])}
         for fact in memory["known"]
         if all_facts or fact["thread"] in ids
     ]
     forgotten = memory["forgotten"] if all_facts else []
     return {
-        "version": VERSION,
+        "version": VERSION if any("versions" in each for each in conversations) else 1,
         "conversations": conversations,
         "facts": facts,
         "forgotten": forgotten,
     }
+
+
+def _version(earlier: Raw) -> Raw:
+    said = openai_message(earlier["message"], message_of(earlier["message"]))
+    facts = {"facts": [*map(_fact, earlier["facts"])]} if earlier["facts"] else {}
+    return {**said, "after": earlier["after"], "number": earlier["number"], **facts}
+
+
+def _fact(fact: Raw) -> Raw:
+    return {key: fact[key] for key in ("topic", "text", "time", "marks")}
 
 
 def openai_message(raw: Raw, message: Message) -> Raw:
@@ -134,18 +143,45 @@ def _blocks(archive: Raw) -> Iterator[str]:
     for conversation in archive["conversations"]:
         yield f"# {' '.join(conversation['title'].split())}"
         for message in conversation["messages"]:
-            time = message.get("time") and datetime.fromisoformat(message["time"])
-            yield f"## {message['role'].title()}" + (f" ({time:%Y-%m-%d %H:%M})" if time else "")
-            for part in parts_of(message["content"]):
-                text = part.get("text") or f"*({names_of([part]) or 'attachment'})*"
-                yield _code(text) if message["role"] == "tool" else text
-            for source in message.get(NOTES_KEY, {}).get("sources", []):
-                yield f"{Source(**source)}\n\n{_code(source['text'])}"
-            for call in message.get("tool_calls", []):
-                yield _code("{name}({arguments})".format(**call["function"]))
+            yield from _message_blocks(message, "##")
+        for first, *rest in _branches(conversation.get("versions", [])):
+            said = (m for m in (*conversation["messages"], *conversation["versions"]))
+            before = next((m for m in said if m.get("id") == first["after"]), None)
+            quoted = before and one_line(text_of(before["content"]), 40)
+            yield f"## Version {first['number']}, " + (
+                f"after “{quoted}”" if before else "at the start"
+            )
+            for message in (first, *rest):
+                yield from _message_blocks(message, "###")
     if archive["facts"]:
         yield "# Facts"
         yield "\n".join(f"- {fact['topic']}: {fact['text']}" for fact in archive["facts"])
+
+
+def _branches(versions: list[Raw]) -> list[list[Raw]]:
+    """Group the messages of other versions into runs in which each follows the one before."""
+    branches: list[list[Raw]] = []
+    ending_in: dict[str, list[Raw]] = {}
+    for message in versions:
+        if (branch := ending_in.pop(message["after"], None)) is None:
+            branches.append(branch := [])
+        branch.append(message)
+        ending_in[message["id"]] = branch
+    return branches
+
+
+def _message_blocks(message: Raw, heading: str) -> Iterator[str]:
+    time = message.get("time") and datetime.fromisoformat(message["time"])
+    yield f"{heading} {message['role'].title()}" + (f" ({time:%Y-%m-%d %H:%M})" if time else "")
+    for part in parts_of(message["content"]):
+        text = part.get("text") or f"*({names_of([part]) or 'attachment'})*"
+        yield _code(text) if message["role"] == "tool" else text
+    if message.get(NOTES_KEY, {}).get("stopped"):
+        yield "*(stopped)*"
+    for source in message.get(NOTES_KEY, {}).get("sources", []):
+        yield f"{Source(**source)}\n\n{_code(source['text'])}"
+    for call in message.get("tool_calls", []):
+        yield _code("{name}({arguments})".format(**call["function"]))
 
 
 def _code(text: str) -> str:

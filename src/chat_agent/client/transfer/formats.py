@@ -33,6 +33,7 @@ class Imported:
     id: str | None = None
     name: str | None = None
     title: str | None = None
+    versions: list[Raw] = field(default_factory=list)  # as the server's route takes them
 
 
 @dataclass
@@ -190,8 +191,35 @@ def _conversation(place: str, value: Any, left_out: set[str]) -> Imported:
     messages = stored_messages(placed, left_out)
     if not any("time" in notes_of(message) for message in messages) and (time := record.time()):
         messages = [noted(message, time=time.isoformat()) for message in messages]
+    versions = _versions(record.get("versions") or [], messages, left_out)
     left_out.update(record.unread())
-    return Imported(place, messages, id, name, title)
+    return Imported(place, messages, id, name, title, versions)
+
+
+def _versions(listed: Any, messages: list[Raw], left_out: set[str]) -> list[Raw]:
+    """Read the messages of other versions. Each names the one that it comes after."""
+    if not isinstance(listed, list):
+        raise BadRecord('its "versions" must be a list')
+    versions, known = [], {message["id"] for message in messages if message["type"] != "system"}
+    for count, value in enumerate(listed, 1):
+        place = f'message {count} of "versions"'
+        if not isinstance(value, dict):
+            raise BadRecord(f"{place}: it is not an object")
+        said = dict(value)
+        after, number, facts = (said.pop(key, None) for key in ("after", "number", "facts"))
+        message, *others = stored_messages([(place, said)], left_out)
+        if others or message["type"] == "system" or message["id"] in known:
+            raise BadRecord(f'{place}: it must be one message of a turn, with an "id" of its own')
+        if after is not None and str(after) not in known:
+            raise BadRecord(f'{place}: its "after" is not the id of a message before it')
+        if type(number) is not int or number < 1 or not isinstance(facts or [], list):
+            raise BadRecord(f'{place}: it needs a "number" from 1, and any "facts" as a list')
+        known.add(message["id"])
+        learned = [_fact(fact, left_out) for fact in storable(facts or [])]
+        versions.append(
+            {"message": message, "after": _words(after), "number": number, "facts": learned}
+        )
+    return versions
 
 
 def _words(value: Any) -> str | None:

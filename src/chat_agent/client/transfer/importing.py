@@ -76,7 +76,7 @@ class _Importer:
             await self._connection.call("DELETE", f"threads/{known['thread_id']}")
         elif known:
             self._match(conversation, known["thread_id"])
-            return False
+            return await self._add_versions(known["thread_id"], conversation)
         conversation.messages = [*_with_memory(conversation.messages, self._memory)]
 
         same = ("origin", conversation.id) if conversation.id else ("name", conversation.name)
@@ -91,7 +91,8 @@ class _Importer:
                 self._match(conversation, thread["thread_id"])
                 if len(said) > len(held):
                     await self._write(thread["thread_id"], conversation, len(held), fingerprint)
-                return len(said) > len(held)
+                    return True
+                return await self._add_versions(thread["thread_id"], conversation)
         await self._create(conversation, fingerprint)
         return True
 
@@ -134,6 +135,7 @@ class _Importer:
     ) -> None:
         for batch in self._batches(conversation.messages[start:]):
             await self._connection.call("POST", f"threads/{thread_id}/messages", batch)
+        await self._add_versions(thread_id, conversation)
         times = [time for m in conversation.messages if (time := notes_of(m).get("time"))]
         done = {
             "importing": False,
@@ -142,6 +144,13 @@ class _Importer:
         }
         metadata = {"metadata": done | names}
         self._index(await self._connection.call("PATCH", f"threads/{thread_id}", metadata))
+
+    async def _add_versions(self, thread_id: str, conversation: Imported) -> bool:
+        """Add the versions that the thread lacks, and say whether there were any."""
+        path, added = f"threads/{thread_id}/versions", 0
+        for batch in self._batches(conversation.versions):
+            added += await self._connection.call("POST", path, batch)
+        return added > 0
 
     def _batches(self, messages: list[Raw]) -> Iterator[list[Raw]]:
         batch: list[Raw] = []

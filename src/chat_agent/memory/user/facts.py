@@ -4,7 +4,7 @@ import re
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Any
@@ -47,14 +47,17 @@ class Facts:
     """Loads and changes one user's facts.
 
     A fact is stored as {topic, text, time, thread, marks}; a forgotten one leaves {time, marks}.
-    Marks find what must not be recalled, and hold no text: see forgetting.py.
+    Marks find what must not be recalled, and hold no text: see forgetting.py. A fact that the
+    model corrected also holds the `earlier` ones, in case that turn leaves the conversation.
     """
 
     def __init__(self, user_memory: UserMemoryStore) -> None:
         self._user_memory = user_memory
-        values = sorted(
-            (item.value for item in user_memory.items(user_memory.facts)), key=lambda v: v["time"]
-        )
+        self._load()
+
+    def _load(self) -> None:
+        items = self._user_memory.items(self._user_memory.facts)
+        values = sorted((item.value for item in items), key=lambda value: value["time"])
         self.known = [value for value in values if "text" in value]
         self.forgotten = [value for value in values if "text" not in value]
 
@@ -154,6 +157,39 @@ class Facts:
                 self._user_memory.store.delete(item.namespace, item.key)
         return fact
 
+    def learned_from(self, thread: str, messages: set[str]) -> dict[str, list[dict[str, Any]]]:
+        """List, by message, what was learned from the thread's messages with these ids."""
+        learned: dict[str, list[dict[str, Any]]] = {}
+        for each in (each for fact in self.known for each in _history_of(fact)):
+            if _is_from(each, thread, messages):
+                learned.setdefault(each["marks"][-1]["message"], []).append(each)
+        return learned
+
+    def take_back(self, thread: str, messages: set[str]) -> None:
+        """Make it as if these messages had not been said. A fact that they corrected returns."""
+        memory, changes, times = self._user_memory, list[PutOp](), set[str]()
+        for fact in self.known:
+            history = _history_of(fact)
+            kept = [each for each in history if not _is_from(each, thread, messages)]
+            if kept != history:
+                times |= {each["time"] for each in history if each not in kept}
+                left = {**kept[-1], "earlier": kept[:-1]} if kept else None
+                changes.append(PutOp(memory.facts, _key(fact["topic"]), left))
+        if changes:
+            # A correction left marks, with its own time, by which recall skips what it replaced.
+            marks = (i for i in memory.items(memory.facts) if "text" not in i.value)
+            changes += [PutOp(i.namespace, i.key, None) for i in marks if i.value["time"] in times]
+            memory.store.batch(changes)
+            memory.drop_stale_fact_vectors()
+            self._load()
+
+    def bring_back(self, thread: str, facts: list[dict[str, Any]]) -> None:
+        """Reverse `take_back`, except where a fact has been replaced or forgotten since."""
+        for fact in facts:
+            # There may be no room left, which must not keep a version from being shown.
+            with suppress(FactError):
+                self.merge(fact["topic"], fact["text"], fact["time"], thread, fact["marks"])
+
     def keep_forgotten(self, forgotten: dict[str, Any]) -> None:
         """Store the {time, marks} of a forgotten fact, unless they are already there."""
         if forgotten not in self.forgotten:
@@ -170,13 +206,15 @@ class Facts:
         if old is None and len(self.known) >= MOST_FACTS:
             raise FactError(f"There are already {MOST_FACTS} facts; forget one first.")
         earlier = [mark for mark in (old["marks"] if old else []) if mark not in marks]
-        fact = {
+        fact: dict[str, Any] = {
             "topic": topic,
             "text": text,
             "time": time.isoformat(),
             "thread": thread,
             "marks": [*earlier, *marks][-_MOST_MARKS:],
         }
+        if old and marks and marks[-1].get("message"):
+            fact["earlier"] = _history_of(old)[-_MOST_MARKS:]
         claim = [self._user_memory.claim(thread)] if thread else []
         self._user_memory.store.batch([*claim, PutOp(self._user_memory.facts, _key(topic), fact)])
         self.known = [*(other for other in self.known if other is not old), fact]
@@ -196,6 +234,15 @@ class Facts:
         taken = {_folded(fact["topic"]) for fact in self.known}
         free = (f"note-{n}" for n in range(1, MOST_FACTS + 2) if f"note-{n}" not in taken)
         return str(next(same, None) or next(free))
+
+
+def _history_of(fact: dict[str, Any]) -> list[dict[str, Any]]:
+    """List the facts that this one corrected, oldest first, and then this one."""
+    return [*fact.get("earlier", []), {k: v for k, v in fact.items() if k != "earlier"}]
+
+
+def _is_from(fact: dict[str, Any], thread: str, messages: set[str]) -> bool:
+    return fact["thread"] == thread and any(m["message"] in messages for m in fact["marks"][-1:])
 
 
 def _tidy(text: str | None) -> str:

@@ -86,6 +86,10 @@ class UserMemoryStore:
         """Delete the thread's shared messages, and the facts that were learned in it."""
         learned = self.learned_in(thread)
         self._delete([*self.items(self.said(thread)), *learned])
+        for item in self.items(self.facts):
+            earlier = item.value.get("earlier", [])
+            if (kept := [fact for fact in earlier if fact["thread"] != thread]) != earlier:
+                self.store.put(self.facts, item.key, {**item.value, "earlier": kept})
         # An empty entry stays, to tell other processes to drop what they have cached.
         self.store.put(self.threads, thread, {"at": now_ms(), "chunks": []})
         remove(index_of(self.store), owner=self.user_hash, source=thread)

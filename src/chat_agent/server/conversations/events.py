@@ -57,6 +57,10 @@ class EventReader:
             self._shown = {"text": [], "reasoning": []}
             yield "restart", {}
 
+    def unstored(self) -> dict[str, str]:
+        """The `text` and the `reasoning` that have been streamed since the last stored reply."""
+        return {kind: "".join(pieces) for kind, pieces in self._shown.items()}
+
     def reply(self, stored: Raw | None = None) -> Raw:
         """How the turn ended. `stored` stands in for an answer that the stream did not bring."""
         last = message_of(stored) if stored else self._reply

@@ -28,20 +28,29 @@ async def find(caller: Caller, thread_id: str | None, name: str | None) -> Raw |
 
 
 async def find_or_create(
-    caller: Caller, thread_id: str | None, name: str | None, title: str
+    caller: Caller, thread_id: str | None, name: str | None, title: str, opening: str | None = None
 ) -> tuple[Raw, bool]:
-    """The conversation, and whether it is new. One with no name starts with `title`."""
+    """The conversation, and whether it is new. One with no name starts with `title`.
+
+    `opening` is the id that the client gave to the first message, which may be sent again.
+    """
     found = await find(caller, thread_id, name)
     if thread_id and caller.is_staff and not (found and str(found["thread_id"]) == thread_id):
         # Going by its name would put what was meant for a customer in the staff's own conversation.
         await staff.refuse_if_anothers(caller, thread_id)
     if found:
+        # An undo of the first turn takes the title with it.
+        if title and found["metadata"].get("title") == "":
+            found = await threads.update(caller, found["thread_id"], title=title)
         return found, False
     if name:
         return await _create_named(caller, _clean(name))
     if thread_id:
         raise threads.not_found()
-    return await threads.create(caller, {"title": title, "wants_title": True}), True
+    opened = {"opening": opening} if opening else {}
+    if opened and (begun := await threads.conversations(caller, **opened)):
+        return begun[0], False
+    return await threads.create(caller, {"title": title, "wants_title": True, **opened}), True
 
 
 async def rename(caller: Caller, thread: Raw, name: str) -> Raw:

@@ -1,14 +1,14 @@
-"""Starting a run on a conversation, following it to its end, and stopping it."""
+"""Starting a run on a conversation, and following it to its end."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
 from chat_agent.client.messages import Raw, notes_of
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import threads
+from chat_agent.server.conversations import threads, versions
 from chat_agent.server.conversations.events import Event, EventReader
 from chat_agent.server.conversations.view import View
 from chat_agent.server.errors import Refused
@@ -16,40 +16,64 @@ from chat_agent.server.loopback import Response
 from chat_agent.server.transcript import is_answer, messages_in, removal
 
 _STOPPED = "The reply was stopped before it was done; retry, or go on."
+# The runs that this process has started, and the tasks that read runs, until they end.
+_started: dict[str, "Run"] = {}
+_reading: set[asyncio.Task[None]] = set()
 
 
-@dataclass
 class Run:
-    """A run that the server has accepted. It goes on, and is saved, if its follower goes away."""
+    """A run that the server has accepted. It goes on, and is saved, if its follower goes away.
 
-    caller: Caller
-    thread: Raw
-    id: str
-    changes: list[Raw]  # what its input does to the transcript
-    stream: Response
-    is_agent_alone: bool
-    was_joined: bool = False
+    Its stream is read to the end all the same, so that a later stop can keep the text so far.
+    """
+
+    def __init__(
+        self,
+        caller: Caller,
+        thread: Raw,
+        id: str,
+        changes: list[Raw],
+        stream: Response,
+        *,
+        is_agent_alone: bool,
+        was_joined: bool = False,
+    ) -> None:
+        self.caller = caller
+        self.thread = thread
+        self.id = id
+        self.changes = changes  # what its input does to the transcript
+        self.is_agent_alone = is_agent_alone
+        self.reader = EventReader(is_agent_alone=is_agent_alone)
+        self.is_read = asyncio.Event()  # set once the stream has ended
+        # Whether the events do not tell all that changes. A subgraph's messages are passed on as
+        # they come, but its graph may not keep them.
+        self.needs_reload = was_joined or not is_agent_alone or bool(versions.displaced_by(changes))
+        self._stream = stream
+        self._was_joined = was_joined
+        self._failure: str | None = None
+        self._events: asyncio.Queue[Event | None] | None = asyncio.Queue()
+        self._task = asyncio.create_task(self._read())
+        _reading.add(self._task)
+        self._task.add_done_callback(_reading.discard)
+        if not was_joined:
+            _started[id] = self
+            self._task.add_done_callback(lambda _: _started.pop(id, None))
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        """`start`, then what happens, then `done` or `failed`."""
-        reader, failure = EventReader(is_agent_alone=self.is_agent_alone), None
+        """`start`, then what happens, then `done` or `failed`. A run has one follower."""
         # While an answer is being replaced, it is stored but not shown.
         shown = [removal(raw) if notes_of(raw).get("again") else raw for raw in self.changes]
         start = {"thread": threads.summary(self.thread), "run": self.id, "changes": shown}
         try:
             yield "start", start
-            async with aclosing(self.stream.events()) as parts:
-                async for name, data in parts:
-                    if name == "error":
-                        failure = str(data.get("message") or data)
-                    elif not name:
-                        yield "", {}
-                    elif name == "metadata" and self.was_joined:
-                        yield "restart", {}  # This server replays a joined run from its start.
-                    for event in reader.read(name, data):
-                        yield event
+            while self._events and (event := await self._events.get()):
+                yield event
         finally:
-            self.stream.close()
+            self._events = None
+            if self._was_joined:
+                self._stream.close()
+        await self._task
+        reader, failure = self.reader, self._failure
         try:
             if failure and await self._has_kept_answer(reader):
                 yield "warning", {"text": f"The reply is saved, but a later step failed. {failure}"}
@@ -61,6 +85,28 @@ class Run:
             for event in reader.take_back_unstored():
                 yield event
         yield ending
+
+    async def _read(self) -> None:
+        try:
+            async with aclosing(self._stream.events()) as parts:
+                async for name, data in parts:
+                    if name == "error":
+                        self._failure = str(data.get("message") or data)
+                    elif not name:
+                        self._pass_on(("", {}))
+                    elif name == "metadata" and self._was_joined:
+                        # This server replays a joined run from its start.
+                        self._pass_on(("restart", {}))
+                    for event in self.reader.read(name, data):
+                        self._pass_on(event)
+        finally:
+            self._stream.close()
+            self.is_read.set()
+            self._pass_on(None)
+
+    def _pass_on(self, event: Event | None) -> None:
+        if self._events:
+            self._events.put_nowait(event)
 
     async def _has_kept_answer(self, reader: EventReader) -> bool:
         """Whether our agent's answer is stored, after which its run has only bookkeeping left."""
@@ -76,17 +122,18 @@ class Run:
             record = await self._record() if failure.endswith("execution failed") else {}
             return "failed", {"text": record.get("error_message") or failure}
         if self.is_agent_alone and reader.is_answered:
-            return "done", {"reply": reader.reply(), "waiting": None}
+            return "done", {"reply": reader.reply(), "waiting": None, "reload": self.needs_reload}
         # A stream also ends quietly when its run is cancelled, or its events are lost.
         status = (await self._record()).get("status")
         view = await threads.view(self.caller, {**self.thread, "status": "busy"})
         if status != "success" and not view.waiting:
-            return "failed", {"text": _STOPPED, "stopped": True}
+            # Whoever stopped the run holds this until the text so far is stored.
+            async with versions.changing(self.caller, self.thread):
+                return "failed", {"text": _STOPPED, "stopped": True}
         last = view.messages[-1:]
         missed = last[0] if not reader.is_answered and last and is_answer(last[0]) else None
         reply = reader.reply(None if view.waiting else missed)
-        # A subgraph's messages were passed on as they came, but its graph may not have kept them.
-        return "done", {"reply": reply, "waiting": view.waiting, "reload": not self.is_agent_alone}
+        return "done", {"reply": reply, "waiting": view.waiting, "reload": self.needs_reload}
 
     async def _record(self) -> Raw:
         # A server that has restarted no longer knows the run.
@@ -105,12 +152,15 @@ async def start(
     resume: Raw | None = None,
     now: View | None = None,
 ) -> Run:
-    """Queue a run that applies `changes` to the transcript, or that resumes its interrupts."""
-    shape = await threads.shape_of(caller, thread)
+    """Queue a run that applies `changes` to the transcript, or that resumes its interrupts.
+
+    Whatever the changes remove or replace is kept as an earlier version.
+    """
+    shape, displaced = await threads.shape_of(caller, thread), versions.displaced_by(changes or [])
     if resume is not None:
         body: Raw = {"command": {"resume": resume} | ({"update": state} if state else {})}
     else:
-        if now is None and shape.reducer != "by_id":
+        if now is None and (displaced or shape.reducer != "by_id"):
             now = await threads.view(caller, thread)
         saved, unsaved = (now.saved, now.unsaved) if now else ([], [])
         body = {"input": {**state, "messages": shape.update(saved, [*unsaved, *(changes or [])])}}
@@ -125,76 +175,70 @@ async def start(
         "on_disconnect": "continue",
         "durability": "sync",
     }
-    stream = await caller.api.open("POST", f"{_runs_path(thread)}/stream", body)
+    async with AsyncExitStack() as stack:
+        if now and displaced:
+            await stack.enter_async_context(versions.keeping(caller, thread, now, displaced))
+        stream = await caller.api.open("POST", f"{_runs_path(thread)}/stream", body)
     location = re.search(r"runs/([\w-]+)", stream.headers["content-location"])
     assert location is not None
-    return Run(caller, thread, location[1], changes or [], stream, shape.is_agent_alone)
+    alone = shape.is_agent_alone
+    return Run(caller, thread, location[1], changes or [], stream, is_agent_alone=alone)
 
 
 async def join(caller: Caller, thread: Raw) -> Run | None:
     """Follow the thread's unfinished run from now on, if it has one."""
-    if not (active := await _active(caller, thread)):
-        return None
-    run_id, shape = active[0]["run_id"], await threads.shape_of(caller, thread)
-    stream = await caller.api.open("GET", f"{_runs_path(thread)}/{run_id}/stream")
+    unfinished = await active(caller, thread)
+    return await follow(caller, thread, unfinished[0]) if unfinished else None
+
+
+async def follow(caller: Caller, thread: Raw, record: Raw, changes: list[Raw] | None = None) -> Run:
+    """Follow the run with this record from now on. Its `start` event tells of `changes`."""
+    id, alone = record["run_id"], (await threads.shape_of(caller, thread)).is_agent_alone
+    stream = await caller.api.open("GET", f"{_runs_path(thread)}/{id}/stream")
     # A run that has not begun has not saved the user's words.
-    changes = _input_of(active[0]) if active[0]["status"] == "pending" else []
-    return Run(caller, thread, run_id, changes, stream, shape.is_agent_alone, was_joined=True)
+    changes = changes or (input_of(record) if record["status"] == "pending" else [])
+    return Run(caller, thread, id, changes, stream, is_agent_alone=alone, was_joined=True)
 
 
 async def is_under_way(caller: Caller, thread: Raw) -> bool:
     """Whether the thread has a run that is queued or running."""
-    return bool(await _active(caller, thread))
+    return bool(await active(caller, thread))
 
 
-async def stop(caller: Caller, thread: Raw, run_id: str | None) -> None:
-    """Stop a run, or all of the thread's, and keep the user's words and the finished results."""
-    path, stopped = _runs_path(thread), list[Raw]()
-    # The newest goes first, or it would begin when the one before it stops.
-    for run in reversed(await _active(caller, thread)):
-        if run_id in (None, run["run_id"]):
-            try:
-                cancel = f"{path}/{run['run_id']}/cancel"
-                await caller.api.json("POST", cancel, wait=1, action="interrupt")
-                stopped.insert(0, run)
-            except Refused as refusal:
-                # A run that has just ended by itself answers 404.
-                if refusal.status != 404:
-                    raise
-    if not stopped:
-        return
-    await caller.services.host.deliver_input(str(thread["thread_id"]))
-    now = await threads.view(caller, {**thread, "status": "idle"})
-    unsent = [change for run in stopped for change in _unsent(_input_of(run), now.messages)]
-    if unsent or now.unsaved:
-        try:
-            await threads.write(caller, thread, unsent, now)
-        except Refused as refusal:
-            # Another run has begun, and the host has put these before its input.
-            if refusal.status != 409:
-                raise
+async def from_start(caller: Caller, thread: Raw, record: Raw) -> Run | None:
+    """The run with this record, if its stream is being read, or can be, from its start."""
+    if run := _started.get(record["run_id"]):
+        return run
+    return await follow(caller, thread, record) if caller.services.host.replays_runs else None
 
 
-async def _active(caller: Caller, thread: Raw) -> list[Raw]:
-    """The thread's unfinished runs, oldest first."""
+async def active(caller: Caller, thread: Raw) -> list[Raw]:
+    """The records of the thread's unfinished runs, oldest first."""
     newest_first = await caller.api.json("GET", _runs_path(thread), limit=100)
     return [run for run in reversed(newest_first) if run["status"] in ("pending", "running")]
 
 
-def _input_of(run: Raw) -> list[Raw]:
-    given: Any = (run.get("kwargs") or run).get("input")
+async def alive(caller: Caller, thread: Raw) -> list[Raw]:
+    """Those of `active` that will end, unlike a run whose process has died."""
+    unfinished = await active(caller, thread)
+    if unfinished and not await caller.services.host.may_be_running(str(thread["thread_id"])):
+        return [run for run in unfinished if run["status"] == "pending"]
+    return unfinished
+
+
+async def view_when_idle(caller: Caller, thread: Raw) -> View:
+    """The conversation, to change it with no run. Raises Refused while a turn is under way."""
+    if await alive(caller, thread):
+        raise Refused(409, "A reply is being written; stop it, or wait for it.", code="busy")
+    return await threads.view(caller, {**thread, "status": "idle"})
+
+
+def input_of(record: Raw) -> list[Raw]:
+    """The changes to the transcript that a run was given."""
+    given: Any = (record.get("kwargs") or record).get("input")
     listed = given.get("messages") if isinstance(given, dict) else None
     with_ids = [m for m in listed if isinstance(m, dict) and m.get("id")] if listed else []
     return messages_in({"messages": with_ids})
-
-
-def _unsent(changes: list[Raw], messages: list[Raw]) -> list[Raw]:
-    """A stopped run's changes, if it had not yet saved the user's words among them."""
-    stored = {raw["id"]: raw["content"] for raw in messages}
-    said = [raw for raw in changes if raw["type"] == "human"]
-    if all(stored.get(raw["id"]) == raw["content"] for raw in said):
-        return []
-    return [raw for raw in changes if raw["type"] != "remove" or raw["id"] in stored]
 
 
 def _runs_path(thread: Raw) -> str:

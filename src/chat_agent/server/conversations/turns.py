@@ -1,4 +1,4 @@
-"""What sending, retrying, editing, deciding, answering and undoing do to a transcript.
+"""What sending, retrying, editing, deciding and answering do to a transcript.
 
 Each function looks at a `View` and returns what to give the graph. None of them does any I/O.
 """
@@ -14,7 +14,7 @@ from chat_agent.messages.notes import INSTRUCTIONS_ID
 from chat_agent.server.conversations.view import View, calls_in
 from chat_agent.server.errors import Refused
 from chat_agent.server.graph_shape import GraphShape
-from chat_agent.server.transcript import is_answer, removal
+from chat_agent.server.transcript import answers_being_replaced, is_answer, removal
 
 
 def user_message(text: str, attachments: list[Any], memory: str, id: str | None = None) -> Raw:
@@ -46,7 +46,7 @@ def retry(view: View, shape: GraphShape) -> list[Raw]:
 
 
 def edit(view: View, message_id: str, text: str, memory: str) -> list[Raw]:
-    """The changes that reword one of the user's messages, and remove all that followed it."""
+    """The changes that put a new message in place of one of the user's and all that followed it."""
     messages = view.messages
     at = next((at for at, raw in enumerate(messages) if raw["id"] == message_id), None)
     if at is None or role_of(messages[at]) != "user":
@@ -54,16 +54,13 @@ def edit(view: View, message_id: str, text: str, memory: str) -> list[Raw]:
     content = messages[at]["content"]
     blocks = content if isinstance(content, list) else []
     attachments = [block for block in blocks if isinstance(block, dict) and "text" not in block]
-    return [*_removals(messages[at + 1 :]), user_message(text, attachments, memory, message_id)]
+    return [*_removals(messages[at:]), user_message(text, attachments, memory)]
 
 
-def undo(view: View) -> list[Raw]:
-    """The changes that remove the last turn."""
-    messages = view.messages
-    turns = [at for at, raw in enumerate(messages) if role_of(raw) == "user"]
-    if not turns:
-        raise Refused(400, "There is nothing to undo.")
-    return _removals(messages[turns[-1] :])
+def is_answered(view: View) -> bool:
+    """Whether the transcript ends in an answer that nobody has asked to have replaced."""
+    said = [raw for raw in view.messages if role_of(raw) != "system"]
+    return bool(said) and is_answer(said[-1]) and not answers_being_replaced(said)
 
 
 def instructions(view: View, text: str) -> list[Raw]:
@@ -105,6 +102,16 @@ def check_last(view: View, last_seen: str | None) -> None:
     if last_seen is not None and last_seen != next(said, None):
         detail = "This conversation was changed elsewhere. Check it, then try again."
         raise Refused(410, detail, code="changed")
+
+
+def check_last_turn(view: View, last_seen: str | None) -> None:
+    """Like `check_last`, but a client may have missed the end of a turn that has no new answer."""
+    for raw in [] if is_answered(view) or view.waiting else reversed(view.messages):
+        if raw["id"] == last_seen:
+            return
+        if role_of(raw) == "user":
+            break
+    check_last(view, last_seen)
 
 
 def _check_seen(view: View, seen: str | None, detail: str) -> None:

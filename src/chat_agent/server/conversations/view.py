@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from chat_agent.client.messages import Raw, notes_of
+from chat_agent.client.messages import Raw, notes_of, role_of
 from chat_agent.common.users import hash_key
 from chat_agent.messages.questions import question_text
 from chat_agent.server.transcript import merged, messages_in, unreplaced_answers, unsaved_work
@@ -21,6 +21,7 @@ class View:
     approvals: list[Raw]  # the interrupts that ask whether tools may run
     questions: list[Raw]  # the graph's own interrupts
     failure: str | None  # why the model gave no reply
+    checkpoint: str  # the id of the one that was read, or ""
 
     @classmethod
     def of(cls, state: Raw, *, is_running: bool) -> "View":
@@ -31,7 +32,8 @@ class View:
         interrupts = state.get("interrupts") or []
         approvals = [interrupt for interrupt in interrupts if calls_in(interrupt)]
         questions = [interrupt for interrupt in interrupts if not calls_in(interrupt)]
-        return cls(saved, unsaved, approvals, questions, _failure_in(state))
+        checkpoint = (state.get("checkpoint") or {}).get("checkpoint_id") or ""
+        return cls(saved, unsaved, approvals, questions, _failure_in(state), checkpoint)
 
     @property
     def messages(self) -> list[Raw]:
@@ -43,6 +45,20 @@ class View:
         """The model that was asked for the last reply, whether or not a fallback stood in."""
         replies = (notes_of(raw) for raw in reversed(self.messages) if raw["type"] == "ai")
         return next((notes.get("fallback_for") or notes.get("model") for notes in replies), None)
+
+    @property
+    def not_run(self) -> dict[str, list[str]]:
+        """By the id of their message, the calls that were skipped as they awaited approval."""
+        said = [raw for raw in self.messages if role_of(raw) != "system"]
+        # Agent Chat UI invents a result when its user types past an approval.
+        said = [raw for raw in said if not str(raw["id"]).startswith("do-not-render-")]
+        return {
+            raw["id"]: [call["id"] for call in raw["tool_calls"]]
+            for raw in (said[:-1] if self.approvals else said)
+            if raw.get("tool_calls")
+            and notes_of(raw).get("held")
+            and "approved" not in notes_of(raw)
+        }
 
     @property
     def for_staff(self) -> Raw | None:

@@ -14,10 +14,11 @@ from aegra_api.services.worker_executor import _is_run_terminal
 from aegra_api.settings import settings
 from langgraph.store.base import BaseStore
 
-from chat_agent.documents.store import forget_thread
+from chat_agent.server.hosts.history import Since, prepare_gap
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.hosts.patching import Upstream, Workaround
 from chat_agent.server.hosts.unsaved import with_unsaved_work
+from chat_agent.server.thread_data import forget_thread
 
 _RUN = "aegra_api.services.run_executor._stream_graph"
 _LISTEN = "aegra_api.services.redis_broker.RedisRunBroker.aiter"
@@ -29,6 +30,22 @@ SELECT thread_id, metadata_json AS metadata, status, created_at, updated_at FROM
 WHERE status = coalesce(%(status)s, status) AND (%(id)s::text IS NULL OR thread_id = %(id)s)
 ORDER BY created_at
 """
+_BETWEEN = "thread_id = %(thread)s AND checkpoint_id > %(kept)s AND checkpoint_id < %(latest)s"
+_CLOSE_GAP = (
+    f"DELETE FROM checkpoints WHERE {_BETWEEN}",
+    f"DELETE FROM checkpoint_writes WHERE {_BETWEEN}",
+    """UPDATE checkpoints SET parent_checkpoint_id = nullif(%(kept)s, '')
+    WHERE thread_id = %(thread)s AND checkpoint_ns = '' AND checkpoint_id = %(latest)s""",
+    """DELETE FROM checkpoint_blobs
+    WHERE thread_id = %(thread)s AND (checkpoint_ns, channel, version) NOT IN (
+        SELECT checkpoint_ns, key, value
+        FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+        WHERE thread_id = %(thread)s
+    )""",
+    # A run's record holds its input and the whole state after it.
+    """UPDATE runs SET input = '{}', output = NULL, execution_params = NULL
+    WHERE thread_id = %(thread)s AND status NOT IN ('pending', 'running')""",
+)
 _POLL_SECONDS = 0.05
 # Each look is a query for every open stream, so most turns should end before the first.
 _WATCH_SECONDS = 15
@@ -40,6 +57,7 @@ class AegraHost(Host):
 
     selects_fields = False
     separates_store_items = True
+    replays_runs = True
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -73,6 +91,22 @@ class AegraHost(Host):
 
     def lock(self, name: str) -> AbstractAsyncContextManager[Any]:
         return self._locks.hold(name)
+
+    async def deliver_input(self, thread_id: str) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GRACE_SECONDS), self._locks.hold(thread_id):
+                pass
+
+    async def may_be_running(self, thread_id: str) -> bool:
+        """A dead process's run is called running until its lease ends, but holds no lock."""
+        return await self._locks.is_held(thread_id)
+
+    async def erase_history(self, graph_id: str, thread_id: str, since: Since) -> None:
+        async with self._locks.hold(thread_id), self.graph(graph_id, thread_id) as graph:
+            if gap := await prepare_gap(graph, db_manager.get_checkpointer(), thread_id, since):
+                async with db_manager.lg_pool.connection() as connection, connection.transaction():
+                    for statement in _CLOSE_GAP:
+                        await connection.execute(statement, {"thread": thread_id, **gap._asdict()})
 
     async def threads_of_everyone(
         self, *, status: str | None, thread_id: str | None
@@ -155,6 +189,15 @@ class _ThreadLocks:
             finally:
                 with suppress(psycopg.OperationalError):
                     await asyncio.shield(self._call("pg_advisory_unlock", thread_id))
+
+    async def is_held(self, thread_id: str) -> bool:
+        local = self._local.setdefault(thread_id, asyncio.Lock())
+        if local.locked():
+            return True
+        async with local:
+            if is_free := await self._call("pg_try_advisory_lock", thread_id):
+                await asyncio.shield(self._call("pg_advisory_unlock", thread_id))
+        return not is_free
 
     async def close(self) -> None:
         if self._connection:

@@ -11,9 +11,10 @@ from langgraph.store.base import BaseStore
 from langgraph_sdk import Auth, get_client
 from starlette.requests import HTTPConnection
 
-from chat_agent.documents.store import forget_thread
 from chat_agent.server.graph_shape import GraphShape
+from chat_agent.server.hosts.history import Since
 from chat_agent.server.sqlite.errors import StorageError
+from chat_agent.server.thread_data import forget_thread
 from chat_agent.settings import Settings
 
 _NO_SQLITE = (
@@ -35,6 +36,7 @@ class Host:
     may_be_open = False  # whether it may serve with nobody signing in
     selects_fields = True  # whether a thread search can leave the messages out
     separates_store_items = False  # whether it keeps each user's store items apart by itself
+    replays_runs = False  # whether whoever joins a run gets its stream from the start
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -124,7 +126,14 @@ class Host:
         return self._named_locks.setdefault(name, asyncio.Lock())
 
     async def deliver_input(self, thread_id: str) -> None:
-        """Add the messages of cancelled runs to the thread now, if this host has kept them."""
+        """Let cancelled runs finish writing, and add their messages if this host has kept them."""
+
+    async def may_be_running(self, thread_id: str) -> bool:
+        """False only if no process is running the thread, whatever the records of its runs say."""
+        return True
+
+    async def erase_history(self, graph_id: str, thread_id: str, since: Since) -> None:
+        """Delete the thread's past states from a message on, if this host's storage is in reach."""
 
     def embedded_checkpointer(self) -> AbstractAsyncContextManager[BaseCheckpointSaver[Any]]:
         """Our SQLite checkpointer, which only the dev server may use."""

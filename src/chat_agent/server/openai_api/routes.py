@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 from chat_agent.client.messages import Raw
 from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import runs, threads
+from chat_agent.server.conversations import stopping, threads
 from chat_agent.server.errors import Refused
 from chat_agent.server.openai_api import finding, history, starting
 from chat_agent.server.openai_api.answer import Answer
@@ -103,7 +103,7 @@ async def _deltas(who: Caller, request: Completion, answer: Answer) -> AsyncGene
 
 async def _discard(who: Caller, thread: Raw) -> None:
     with suppress(Refused):
-        await runs.stop(who, thread, None)
+        await stopping.stop(who, thread, None)
         await threads.delete(who, str(thread["thread_id"]))
 
 

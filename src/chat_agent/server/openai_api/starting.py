@@ -8,7 +8,7 @@ from chat_agent.common.text import one_line, storable
 from chat_agent.common.users import TITLE_LENGTH, hash_key
 from chat_agent.messages.questions import typed_answer
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import names, runs, threads, turns
+from chat_agent.server.conversations import names, runs, stopping, threads, turns
 from chat_agent.server.conversations.view import View
 from chat_agent.server.errors import Refused
 from chat_agent.server.openai_api import finding, history, notices
@@ -72,13 +72,13 @@ async def _go_on(
 
     if thread["status"] == "busy":
         # The client has given up on that reply, which would otherwise be stored after this one.
-        await runs.stop(caller, thread, None)
+        await stopping.stop(caller, thread, None)
         view = await threads.view(caller, {**thread, "status": "idle"})
     if not later or (len(later) == 1 and later[0].asks(said)):
         changes = turns.retry(view, await threads.shape_of(caller, thread))
     else:
         *removals, _ = turns.edit(view, later[0].id, said.text or "-", memory)
-        changes = [*removals, {**message, "id": later[0].id}]
+        changes = [*removals, message]
     return await runs.start(caller, thread, changes=changes, now=view, **given)
 
 

@@ -1,6 +1,6 @@
 """Our routes, under /chat/api. docs/reference.md says which of them are public."""
 
-from chat_agent.server.routes import account, conversations, files, importing, turns, usage
+from chat_agent.server.routes import account, conversations, files, importing, turns, usage, versions
 
 ROUTERS = (
     account.router,
@@ -9,4 +9,5 @@ ROUTERS = (
     importing.router,
     turns.router,
     usage.router,
+    versions.router,
 )

@@ -56,7 +56,9 @@ class _ForgottenFact(BaseModel):
     forgotten: str
 
 
-class _ArchivedFact(_Fact):
+class ArchivedFact(_Fact):
+    """A fact as an import gives it."""
+
     time: str | None = None
     thread: str | None = None
     marks: list[_Mark] = []
@@ -168,7 +170,7 @@ async def restore(who: Who, fact: _ForgottenFact) -> Any:
 
 
 @router.put("/facts/archived")
-async def merge(who: Who, fact: _ArchivedFact) -> None:
+async def merge(who: Who, fact: ArchivedFact) -> None:
     """Import a fact from an archive."""
     await _change(who, lambda facts: facts.merge(**fact.model_dump()))
 

@@ -8,11 +8,14 @@ from fastapi import Body, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
+from chat_agent.client.messages import Raw
 from chat_agent.client.transfer import archive
 from chat_agent.common.users import OWNER
 from chat_agent.server.access.runs import problem_with_message
-from chat_agent.server.conversations import names, staff, threads, turns
+from chat_agent.server.caller import Caller
+from chat_agent.server.conversations import names, staff, threads, turns, versions
 from chat_agent.server.conversations.search import search_conversations
+from chat_agent.server.conversations.view import View
 from chat_agent.server.conversations.why import explain
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.account import list_facts
@@ -120,23 +123,32 @@ async def learned_facts(who: Who, thread: OwnThread) -> Any:
 @router.get("/threads/{thread_id}/view")
 async def view(reached: ReadableThread, originals: bool = False) -> Response:
     """A conversation with its messages, what it waits for, and why its last reply failed."""
-    now = await threads.view(*reached)
-    messages = await with_originals(*reached, now.messages) if originals else now.messages
-    parts = {"messages": messages, "waiting": now.waiting, "failure": now.failure}
-    return json_response({"thread": threads.summary(reached.thread), **parts})
+    return json_response(await shown(*reached, await threads.view(*reached), whole=originals))
+
+
+async def shown(who: Caller, thread: Raw, now: View, *, whole: bool = False) -> Raw:
+    """A view as clients get it. The `whole` has the files' bytes and the `earlier` versions."""
+    kept = await versions.read(who, thread, now)
+    parts: Raw = {
+        "thread": threads.summary(thread),
+        "messages": now.messages,
+        "waiting": now.waiting,
+        "failure": now.failure,
+        "versions": kept.branches.numbers(),
+        "not_run": now.not_run,
+    }
+    if whole:
+        earlier = await asyncio.to_thread(kept.listed)
+        filled = await with_originals(who, thread, [each["message"] for each in earlier])
+        parts["earlier"] = [{**e, "message": raw} for e, raw in zip(earlier, filled, strict=True)]
+        parts["messages"] = await with_originals(who, thread, now.messages)
+    return parts
 
 
 @router.put("/threads/{thread_id}/name")
 async def rename(who: Who, thread: OwnThread, name: _Text) -> Response:
     """Name a conversation."""
     return json_response(threads.summary(await names.rename(who, thread, name)))
-
-
-@router.post("/threads/{thread_id}/undo")
-async def undo(who: Who, thread: OwnThread) -> None:
-    """Remove the last turn."""
-    now = await threads.view(who, thread)
-    await threads.write(who, thread, turns.undo(now), now)
 
 
 @router.put("/threads/{thread_id}/instructions", dependencies=NO_CUSTOMERS)
@@ -164,7 +176,6 @@ async def why(reached: ReadableThread, message: str | None = None) -> Any:
 @router.get("/threads/{thread_id}/export")
 async def export(who: Who, thread: OwnThread, markdown: bool = False) -> PlainTextResponse:
     """One conversation as an archive, or as Markdown."""
-    messages = await with_originals(who, thread, (await threads.view(who, thread)).messages)
-    conversation = (threads.summary(thread), messages)
+    conversation = await shown(who, thread, await threads.view(who, thread), whole=True)
     made = archive.archive_of([conversation], await list_facts(who), all_facts=False)
     return PlainTextResponse(archive.as_markdown(made) if markdown else archive.as_json(made))

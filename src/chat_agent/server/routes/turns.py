@@ -7,15 +7,24 @@ from typing import Annotated, Any, Literal
 import orjson
 from fastapi import Body, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from chat_agent.common.text import one_line, storable
-from chat_agent.common.users import TITLE_LENGTH
+from chat_agent.common.users import TITLE_LENGTH, hash_key
 from chat_agent.messages.files import names_of
 from chat_agent.messages.questions import typed_answer
 from chat_agent.server.access import customers
 from chat_agent.server.caller import Caller
-from chat_agent.server.conversations import names, runs, staff, threads, turns
+from chat_agent.server.conversations import (
+    names,
+    repeating,
+    runs,
+    staff,
+    stopping,
+    threads,
+    turns,
+    versions,
+)
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.base import STREAM_HEADERS, OwnThread, ReadableThread, Who, new_router
 from chat_agent.server.routes.conversations import Which
@@ -46,6 +55,8 @@ class _Turn(BaseModel):
 class _Send(_Turn, Which):
     text: str
     attachments: list[dict[str, Any]] = []
+    # A client that chooses the id may send the message again, and it is stored and answered once.
+    message_id: str | None = Field(None, pattern=r"^[0-9a-fA-F-]{32,36}$")
 
 
 class _Retry(_Turn):
@@ -75,14 +86,21 @@ async def send(who: Who, turn: _Send) -> Response:
     """Say something in a conversation, which is made if it is new."""
     if who.only_chats:
         customers.check_attachments(turn.attachments)
-    said = turns.user_message(turn.text, turn.attachments, turn.memory_for(who))
-    given, title = (
-        turn.for_run(who),
-        one_line(storable(turn.text) or names_of(turn.attachments), TITLE_LENGTH),
-    )
-    thread, is_new = await names.find_or_create(who, turn.id, turn.name, title)
+    if turn.message_id is None:
+        return _streamed(await _send(who, turn))
+    async with who.services.host.lock(f"message:{hash_key(who.user)}:{turn.message_id}"):
+        return _streamed(await _send(who, turn))
+
+
+async def _send(who: Caller, turn: _Send) -> repeating.Events:
+    said = turns.user_message(turn.text, turn.attachments, turn.memory_for(who), turn.message_id)
+    given = turn.for_run(who)
+    title = one_line(storable(turn.text) or names_of(turn.attachments), TITLE_LENGTH)
+    thread, is_new = await names.find_or_create(who, turn.id, turn.name, title, turn.message_id)
     try:
-        return _streamed(await runs.start(who, thread, changes=[said], **given))
+        if turn.message_id and not is_new:
+            return await repeating.send_once(who, thread, said, given)
+        return (await runs.start(who, thread, changes=[said], **given)).events()
     except Refused:
         if is_new:
             await threads.delete_if_unused(who, thread)
@@ -91,20 +109,27 @@ async def send(who: Who, turn: _Send) -> Response:
 
 @router.post("/threads/{thread_id}/retry")
 async def retry(who: Who, thread: OwnThread, turn: _Retry | None = None) -> Response:
-    """Replace the last answer, or finish a turn that failed."""
-    turn, now = turn or _Retry(), await threads.view(who, thread)
-    turns.check_last(now, turn.last)
-    changes = turns.retry(now, await threads.shape_of(who, thread))
-    return _streamed(await runs.start(who, thread, changes=changes, now=now, **turn.for_run(who)))
+    """Answer again, as a new version, or finish a turn that failed."""
+    turn = turn or _Retry()
+    return _streamed(await repeating.retry(who, thread, turn.last, turn.for_run(who)))
 
 
 @router.post("/threads/{thread_id}/edit")
 async def edit(who: Who, thread: OwnThread, turn: _Edit) -> Response:
-    """Reword one of the user's messages, and answer from there."""
-    now = await threads.view(who, thread)
-    turns.check_last(now, turn.last)
-    changes = turns.edit(now, turn.message, turn.text, turn.memory_for(who))
-    return _streamed(await runs.start(who, thread, changes=changes, now=now, **turn.for_run(who)))
+    """Reword one of the user's messages, as a new version, and answer from there."""
+    given, memory = turn.for_run(who), turn.memory_for(who)
+    async with versions.changing(who, thread):
+        is_busy = bool(await runs.alive(who, thread))
+        now = await threads.view(who, {**thread, "status": "busy" if is_busy else "idle"})
+        turns.check_last(now, turn.last)
+        changes = turns.edit(now, turn.message, turn.text, memory)
+        if is_busy:
+            # The reply that is being written would otherwise be added to the new version.
+            await stopping.stop(who, thread, None)
+            now = await threads.view(who, {**thread, "status": "idle"})
+            changes = turns.edit(now, turn.message, turn.text, memory)
+        run = await runs.start(who, thread, changes=changes, now=now, **given)
+    return _streamed(run.events())
 
 
 @router.post("/threads/{thread_id}/decide")
@@ -114,7 +139,7 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
     now = await threads.view(owner, thread)
     resume = turns.decide(now, turn.decisions, turn.seen, by=who.user)
     if now.for_staff and who.is_staff:
-        return _streamed(await staff.decide(who, reached, now, turn.decisions))
+        return _streamed((await staff.decide(who, reached, now, turn.decisions)).events())
     if owner is not who:
         raise Refused(403, "These calls wait for the user's own decision.", code="forUser")
     if now.for_staff and not only_rejects(turn.decisions):
@@ -126,7 +151,8 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
     # Another client than the one that began the turn may decide, and cannot know its model.
     if (model := now.last_model) in who.services.settings.model_choices()[1:]:
         given["context"].setdefault("model", model)
-    return _streamed(await runs.start(who, thread, resume=resume, **given))
+    run = await runs.start(who, thread, resume=resume, **given)
+    return _streamed(run.events())
 
 
 @router.post("/threads/{thread_id}/answer")
@@ -134,14 +160,15 @@ async def answer(who: Who, thread: OwnThread, turn: _Answer) -> Response:
     """Answer the graph's own question."""
     value = turn.value if turn.typed is None else typed_answer(turn.typed)
     resume = turns.answer(await threads.view(who, thread), value, turn.seen)
-    return _streamed(await runs.start(who, thread, resume=resume, **turn.for_run(who)))
+    run = await runs.start(who, thread, resume=resume, **turn.for_run(who))
+    return _streamed(run.events())
 
 
 @router.get("/threads/{thread_id}/turn")
 async def follow(reached: ReadableThread) -> Response:
     """The rest of the events of the turn that is under way. With none, the answer is empty."""
     run = await runs.join(*reached)
-    return _streamed(run) if run else Response(status_code=204)
+    return _streamed(run.events()) if run else Response(status_code=204)
 
 
 @router.post("/threads/{thread_id}/stop")
@@ -149,12 +176,12 @@ async def stop(
     who: Who, thread: OwnThread, run: Annotated[str | None, Body(embed=True)] = None
 ) -> None:
     """Stop the turn with this run id, or all that are under way."""
-    await runs.stop(who, thread, run)
+    await stopping.stop(who, thread, run)
 
 
-def _streamed(run: runs.Run) -> StreamingResponse:
+def _streamed(events: repeating.Events) -> StreamingResponse:
     async def lines() -> AsyncIterator[bytes]:
-        async with aclosing(run.events()) as events:
+        async with aclosing(events):
             async for name, data in events:
                 encoded = orjson.dumps(data, default=str)
                 yield b"event: %s\ndata: %s\n\n" % (name.encode(), encoded) if name else b":\n\n"

@@ -14,6 +14,7 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from chat_agent.server.sqlite.async_saver import AsyncSaver
 from chat_agent.server.sqlite.database import Database
 from chat_agent.server.sqlite.errors import StorageError
+from chat_agent.server.sqlite.pages import Pages
 from chat_agent.server.sqlite.rollback import roll_back
 from chat_agent.server.sqlite.serializer import PagedSerializer
 
@@ -119,6 +120,21 @@ class Saver(AsyncSaver):
             if self._on_delete:
                 self._on_delete(thread)
             self._refused.pop(thread, None)
+            self._database.scrub()
+
+    def delete_between(self, thread_id: str, kept: str, latest: str) -> None:
+        """Delete the checkpoints between these two, and clear what they held from the file."""
+        ids = {"thread": _canonical_id(thread_id), "kept": kept, "latest": latest}
+        between = "thread_id = :thread AND checkpoint_id > :kept AND checkpoint_id < :latest"
+        with self._database.transaction() as connection:
+            for table in ("checkpoints", "writes"):
+                connection.execute(f"DELETE FROM {table} WHERE {between}", ids)
+            connection.execute(
+                "UPDATE checkpoints SET parent_checkpoint_id = nullif(:kept, '') "
+                "WHERE thread_id = :thread AND checkpoint_ns = '' AND checkpoint_id = :latest",
+                ids,
+            )
+            Pages(connection, ids["thread"]).delete_unused()
             self._database.scrub()
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:

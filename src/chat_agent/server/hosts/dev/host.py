@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from chat_agent.documents.store import forget_thread
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
+from chat_agent.server.hosts.history import Since, prepare_gap
 from chat_agent.server.hosts.host import Host
 from chat_agent.server.sqlite.database import Database
 from chat_agent.server.sqlite.saver import Saver
 from chat_agent.server.sqlite.scan import lacks_a_word
 from chat_agent.server.sqlite.store import Store
+from chat_agent.server.thread_data import forget_thread
 from chat_agent.settings import Settings
 
 if TYPE_CHECKING:
@@ -119,6 +120,14 @@ class DevHost(Host):
     async def deliver_input(self, thread_id: str) -> None:
         if self._pending_input:
             await self._pending_input.deliver_if_idle(thread_id)
+
+    async def erase_history(self, graph_id: str, thread_id: str, since: Since) -> None:
+        from chat_agent.server.hosts.dev.run_locks import lock_of
+
+        if self._saver:
+            async with lock_of(thread_id), self.graph(graph_id, thread_id) as graph:
+                if gap := await prepare_gap(graph, self._saver, thread_id, since):
+                    await asyncio.to_thread(self._saver.delete_between, thread_id, *gap)
 
     def _forget(self, thread_id: str) -> None:
         if self._store:
