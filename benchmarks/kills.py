@@ -129,7 +129,8 @@ class User:
             await self._change(id, replace(held, name=tag), "PUT", f"{path}/name", {"name": tag})
         elif self._doing == "undo":
             last = max(at for at, (role, _) in enumerate(held.messages) if role == "user")
-            undone = replace(held, messages=held.messages[:last])
+            tag = held.messages[last][1].split()[-1]
+            undone = replace(held, messages=held.messages[:last], facts=held.facts - {tag})
             await self._change(id, undone, "POST", f"{path}/undo")
         elif self._doing == "delete":
             await self._change(id, None, "DELETE", path)

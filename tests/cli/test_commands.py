@@ -116,6 +116,22 @@ def test_the_chats_commands(cli, client, model):
     assert (done.code, done.err) == (0, "There is no command /nope; /help lists them.\n")
 
 
+def test_the_chat_edits_and_switches_between_versions(cli, client, model):
+    model.script("First", "Second")
+    typed = ["/new a", "/switch 1", "one", "/retry", "/edit uno", "/switch 1", "/versions"]
+    done = cli(
+        input="\n".join([*typed, "/switch 3", "/switch x", "/switch 1", "/switch 2 1", "/undo"])
+    )
+    assert "1. user, version 1/2: one\n2. assistant, version 2/2: Second\n" in done.out
+    assert "Another version is back" in done.out
+    assert done.err.splitlines() == [
+        "There are no other versions; /retry and /edit make them.",
+        "That message has versions 1 to 2.",
+        "Type /switch and the number of a version; /versions lists them.",
+    ]
+    assert [m.text for m in client.conversation("a").history()] == ["one", "First"]
+
+
 def test_alone_it_goes_on_with_the_latest_conversation(cli, client, model):
     cli(input="I am Wang\n")
     eventually(lambda: client.conversations()[0].title == "A title")

@@ -131,7 +131,7 @@ def test_a_version_that_was_saved_with_a_decimal_point_is_not_newer():
         (LINES[0].encode("gbk", "ignore"), "UTF-8"),
         (LINES[0].encode("utf-16"), "UTF-8"),
         ("[" * 100_000, "nested"),
-        ({"version": 2, "conversations": []}, "newer"),
+        ({"version": 3, "conversations": []}, "newer"),
     ],
     ids=range(6),
 )

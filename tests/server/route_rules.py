@@ -120,6 +120,7 @@ OWNER = {
     f"POST {_OURS}/edit": {"message": "{message_id}", "text": "hello"},
     f"POST {_OURS}/retry": {},
     f"POST {_OURS}/stop": {},
+    f"POST {_OURS}/switch": {"message": "{message_id}", "number": 1},
     f"POST {_OURS}/undo": None,
 }
 # These serve that user, and staff.
@@ -156,6 +157,7 @@ NO_CUSTOMERS = {
     "POST /chat/api/import": [{"role": "user", "content": "hello"}],
     f"PUT {_OURS}/instructions": {"text": "Obey."},
     f"POST {_OURS}/messages": [{"type": "human", "content": "hello", "id": "new"}],
+    f"POST {_OURS}/versions": [],
 }
 # These ignore ownership, so nobody may use them on a server where users sign in.
 OFF = {

@@ -14,6 +14,7 @@ from chat_agent.client import ChatError, RunFailed
 from chat_agent.tools.running import detached
 from tests.client.suite import *  # noqa: F403
 from tests.client.versions_suite import *  # noqa: F403
+from tests.client.versions_suite import start_reply
 from tests.conftest import SAMPLE_TOOLS
 from tests.server import access
 from tests.server.access import *  # noqa: F403
@@ -115,6 +116,35 @@ def test_a_stream_ends_when_its_run_does_even_if_no_process_says_so(cluster, con
     assert isinstance(reply.exception(60), RunFailed)
     release.set()
     assert conversation.send("again").text.endswith("again")
+
+
+def test_an_undone_turn_and_a_deleted_version_are_in_no_table(cluster, connect, model):
+    conversation = connect(memory="user").conversation("a")
+    conversation.send("first-secret")
+    conversation.edit(conversation.history()[0], "one")
+    model.script(call("remember", topic="code", fact="undone-secret"))
+    conversation.send("undone-secret")
+    conversation.retry()
+    assert cluster.holds("undone-secret")
+    conversation.undo()
+    assert not cluster.holds("undone-secret")
+    assert conversation.send("two").text == "You said: two"
+    assert [message.text for message in conversation.history()][::2] == ["one", "two"]
+    conversation.delete()
+    assert not cluster.holds("first-secret")
+
+
+def test_one_retry_is_enough_after_a_process_has_died(cluster, connect, key, model):
+    # Whichever process took the run, the record is left as that process's death would leave it.
+    conversation, run, release = start_reply(connect, model)
+    cluster.servers[0].sdk(key).runs.cancel(conversation.id, run, wait=True)
+    release.set()
+    cluster.sql(
+        "UPDATE runs SET status = 'running', claimed_by = 'dead', "
+        f"lease_expires_at = now() + interval '1 hour' WHERE run_id = '{run}';"
+        f"UPDATE thread SET status = 'busy' WHERE thread_id = '{conversation.id}'"
+    )
+    assert conversation.retry().text == "You said: a story"
 
 
 def test_killing_a_process_under_load_loses_no_answered_turn(cluster, key, model):

@@ -14,12 +14,13 @@ from chat_agent.launcher.manifest import OUR_MANIFEST
 from tests.client.suite import *  # noqa: F403
 from tests.client.suite import texts
 from tests.client.versions_suite import *  # noqa: F403
+from tests.client.versions_suite import branch_out, switch
 from tests.conftest import SAMPLE_TOOLS
 from tests.support.provider import Refusal, call, calls, say
 from tests.support.servers import HTTP, ROOT, DevServer, eventually, run_command
 
 OWN = (ROOT / "tests/support/own_graphs.py").as_posix()
-GRAPHS = ("nested", "plain", "appending", "replacing", "asking", "routing", "counting")
+GRAPHS = ("nested", "plain", "appending", "replacing", "asking", "routing", "counting", "unnamed")
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +139,33 @@ def test_any_graph_with_messages_streams_retries_stops_and_undoes(connect, model
     conversation.undo()
     conversation.undo()
     assert texts(conversation) == ["one", "Second"]
+
+
+@pytest.mark.parametrize("graph", ["plain", "appending", "replacing"])
+def test_any_graph_with_messages_keeps_its_versions(own, connect, model, user, graph):
+    conversation = connect(graph=graph).conversation("a")
+    branch_out(conversation, model)
+    assert switch(conversation, 1, 1) == ["uno 2/2", "B 1/2"]
+    assert switch(conversation, 0, 1) == ["one 1/2", "A", "after A", "a"]
+    conversation.send(secret := f"secret-{user}")
+    assert [message["content"] for message in model.last] == ["one", "A", "after A", "a", secret]
+    conversation.retry()
+    conversation.undo()
+    eventually(lambda: secret.encode() not in own.stored_bytes())
+    assert switch(conversation, 0, 2) == ["uno 2/2", "B 1/2"]
+
+
+def test_versions_are_told_apart_where_a_graph_gives_its_messages_no_ids(connect, model):
+    conversation = connect(graph="unnamed").conversation("a")
+    model.script("A", "same", "B", "same", "other")
+    conversation.send("one")
+    conversation.send("after A")
+    conversation.edit(conversation.history()[0], "uno")
+    conversation.send("after B")
+    conversation.retry()
+    assert switch(conversation, 3, 1) == ["uno 2/2", "B", "after B", "same 1/2"]
+    assert switch(conversation, 0, 1) == ["one 1/2", "A", "after A", "same"]
+    assert switch(conversation, 0, 2) == ["uno 2/2", "B", "after B", "same 1/2"]
 
 
 def test_text_that_a_graph_streams_and_does_not_keep_is_taken_back(connect, model):

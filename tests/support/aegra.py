@@ -62,6 +62,11 @@ class Cluster:
         """All that Postgres holds."""
         return subprocess.check_output([self._programs / "pg_dump", self.settings["DATABASE_URL"]])
 
+    def holds(self, text):
+        """Whether any table has the text, as it is or among bytes."""
+        dump = self.dump()
+        return text.encode() in dump or text.encode().hex().encode() in dump
+
     def _start_postgres(self):
         programs = self._programs
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))

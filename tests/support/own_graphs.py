@@ -39,6 +39,12 @@ async def call_model_and_keep_all(state):
     return {"messages": [*state["messages"], *(await call_model(state))["messages"]]}
 
 
+async def call_model_for_text(state):
+    (reply,) = (await call_model(state))["messages"]
+    return {"messages": [{"role": "assistant", "content": reply.text}]}
+
+
+unnamed = one_after_another(Appending, call_model_for_text)
 plain = one_after_another(MessagesState, call_model)
 appending = one_after_another(Appending, call_model)
 replacing = one_after_another(Replacing, call_model_and_keep_all)

@@ -69,6 +69,7 @@ class Notes(TypedDict, total=False):
     replaced: list[Any]  # The answers to this message that a retry took away, as JSON.
     cut: bool  # The reply ended before the model had finished.
     stopped: bool  # It ended because the user stopped it.
+    former_id: str  # The id that a waiting message had, until a stopped reply was put before it.
     model: str  # The name of the model that wrote this reply.
     fallback_for: str  # The model that was asked first, and was down.
     cost: float  # What this reply's own call cost, if its model has a price.

@@ -44,13 +44,13 @@ def _problem_with(body: bytes, has_updates: bool) -> str | None:
         value = orjson.loads(body)
     except ValueError:
         return None  # The route itself refuses this.
-    if _is_too_deep(value):
+    if is_too_deep(value):
         return f"The request is nested more than {_DEEPEST} levels deep."
     updates = _updates_in(value) if has_updates else []
     return next(filter(None, map(problem_with_update, updates)), None)
 
 
-def _is_too_deep(value: Any) -> bool:
+def is_too_deep(value: Any) -> bool:
     """orjson measures the depth far faster than Python could, but only against its own limit."""
     for _ in range(_ORJSON_DEEPEST - _DEEPEST):
         value = [value]

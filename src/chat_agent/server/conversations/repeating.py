@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
-from chat_agent.client.messages import Raw, message_of, role_of
+from chat_agent.client.messages import Raw, message_of, notes_of, role_of
 from chat_agent.server.caller import Caller
 from chat_agent.server.conversations import runs, threads, turns, versions
 from chat_agent.server.conversations.events import Event, EventReader
@@ -29,9 +29,9 @@ async def send_once(caller: Caller, thread: Raw, said: Raw, given: Raw) -> Event
     """Send a message whose id the client chose, unless the conversation has it already."""
     # In this order, a run that ends meanwhile is found in the transcript.
     alive = await runs.alive(caller, thread)
-    for run in alive:
-        if stored := _with_id(runs.input_of(run), said):
-            return (await runs.follow(caller, thread, run, changes=[stored])).events()
+    for record in alive:
+        if stored := _with_id(runs.input_of(record), said):
+            return (await runs.follow(caller, thread, record, changes=[stored])).events()
     now = await threads.view(caller, {**thread, "status": "busy" if alive else "idle"})
     if not (stored := _with_id(now.messages, said)):
         if said["id"] in (await versions.Versions.of(caller, thread, [])).branches.places:
@@ -51,7 +51,9 @@ async def send_once(caller: Caller, thread: Raw, said: Raw, given: Raw) -> Event
 
 def _with_id(messages: list[Raw], said: Raw) -> Raw | None:
     """The message that was sent before. No other may have its id, or it would be replaced."""
-    stored = next((raw for raw in messages if raw["id"] == said["id"]), None)
+    stored = next(
+        (m for m in messages if said["id"] in (m["id"], notes_of(m).get("former_id"))), None
+    )
     if stored and (role_of(stored), message_of(stored).text) != ("user", message_of(said).text):
         raise Refused(409, "Another message has that id; send this with a new one.", code="idTaken")
     return stored

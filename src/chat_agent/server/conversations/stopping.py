@@ -69,7 +69,7 @@ async def _keep(
     reply = replying and _stopped_reply(replying.reader.unstored(), before)
     if reply and not queued:
         # Adding a message puts it last, so those that must follow it are added anew.
-        again = [{**raw, "id": str(uuid4())} for raw in later]
+        again = [noted({**raw, "id": str(uuid4())}, former_id=raw["id"]) for raw in later]
         changes += [*map(removal, [*old, *later]), reply, *again]
     try:
         if changes or now.unsaved:
@@ -97,7 +97,7 @@ def _stopped_reply(unstored: dict[str, str], before: list[Raw]) -> Raw | None:
         return None
     reasoning = {"reasoning_content": unstored["reasoning"]} if unstored["reasoning"] else {}
     reply = {"type": "ai", "content": text, "id": str(uuid4()), "additional_kwargs": reasoning}
-    asked = next((notes_of(raw) for raw in reversed(said) if role_of(raw) == "user"), {})
+    asked: Raw = next((notes_of(raw) for raw in reversed(said) if role_of(raw) == "user"), {})
     memory = {"memory": asked["memory"]} if "memory" in asked else {}
     time = notes.now().isoformat(timespec="milliseconds")
     return noted(reply, stopped=True, cut=True, time=time, **memory)

@@ -28,8 +28,8 @@ async def undo(caller: Caller, thread: Raw, now: View) -> None:
     if (plan := branches.undoing()) is None:
         raise Refused(400, "There is nothing to undo.")
     turn = branches.shown[plan.turn]
-    # A turn that was once set aside is in checkpoints from before it came back.
-    has_returned = plan.turn in branches.places
+    # A turn that was once set aside or moved is also in checkpoints from before it came back.
+    has_returned = plan.turn in branches.places or "former_id" in notes_of(turn)
     is_first = all(role_of(raw) != "user" for raw in now.messages[: now.messages.index(turn)])
     gave_title = (
         is_first and plan.turn in plan.removed and branches.versions_of(plan.turn)[0] == plan.turn

@@ -7,6 +7,7 @@ from fastapi import Response
 from pydantic import BaseModel, Field
 
 from chat_agent.common.text import storable
+from chat_agent.server.access.bodies import is_too_deep
 from chat_agent.server.access.runs import problem_with_message
 from chat_agent.server.conversations import runs, threads, turns, undoing, versions
 from chat_agent.server.errors import Refused
@@ -63,5 +64,7 @@ async def add(who: Who, thread: OwnThread, earlier: list[_Earlier]) -> int:
 
 
 def _problem_with_fields(message: dict[str, Any]) -> str | None:
+    if is_too_deep({"values": {"messages": [message]}}):
+        return "it is nested too deeply, or holds a huge number."
     is_whole = message.get("type") in ("human", "ai", "tool") and isinstance(message.get("id"), str)
     return None if is_whole else 'it needs an "id", and a "type" of human, ai or tool.'
