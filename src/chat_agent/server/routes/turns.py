@@ -1,12 +1,8 @@
 """Routes that start, follow and stop a turn. Each start answers with the turn's events."""
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
-import orjson
 from fastapi import Body, Response
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from chat_agent.common.text import one_line, storable
@@ -26,7 +22,7 @@ from chat_agent.server.conversations import (
     versions,
 )
 from chat_agent.server.errors import Refused
-from chat_agent.server.routes.base import STREAM_HEADERS, OwnThread, ReadableThread, Who, new_router
+from chat_agent.server.routes.base import OwnThread, ReadableThread, Who, event_stream, new_router
 from chat_agent.server.routes.conversations import Which
 from chat_agent.tools.approval import only_rejects
 
@@ -87,9 +83,9 @@ async def send(who: Who, turn: _Send) -> Response:
     if who.only_chats:
         customers.check_attachments(turn.attachments)
     if turn.message_id is None:
-        return _streamed(await _send(who, turn))
+        return event_stream(await _send(who, turn))
     async with who.services.host.lock(f"message:{hash_key(who.user)}:{turn.message_id}"):
-        return _streamed(await _send(who, turn))
+        return event_stream(await _send(who, turn))
 
 
 async def _send(who: Caller, turn: _Send) -> repeating.Events:
@@ -111,7 +107,7 @@ async def _send(who: Caller, turn: _Send) -> repeating.Events:
 async def retry(who: Who, thread: OwnThread, turn: _Retry | None = None) -> Response:
     """Answer again, as a new version, or finish a turn that failed."""
     turn = turn or _Retry()
-    return _streamed(await repeating.retry(who, thread, turn.last, turn.for_run(who)))
+    return event_stream(await repeating.retry(who, thread, turn.last, turn.for_run(who)))
 
 
 @router.post("/threads/{thread_id}/edit")
@@ -129,7 +125,7 @@ async def edit(who: Who, thread: OwnThread, turn: _Edit) -> Response:
             now = await threads.view(who, {**thread, "status": "idle"})
             changes = turns.edit(now, turn.message, turn.text, memory)
         run = await runs.start(who, thread, changes=changes, now=now, **given)
-    return _streamed(run.events())
+    return event_stream(run.events())
 
 
 @router.post("/threads/{thread_id}/decide")
@@ -139,7 +135,7 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
     now = await threads.view(owner, thread)
     resume = turns.decide(now, turn.decisions, turn.seen, by=who.user)
     if now.for_staff and who.is_staff:
-        return _streamed((await staff.decide(who, reached, now, turn.decisions)).events())
+        return event_stream((await staff.decide(who, reached, now, turn.decisions)).events())
     if owner is not who:
         raise Refused(403, "These calls wait for the user's own decision.", code="forUser")
     if now.for_staff and not only_rejects(turn.decisions):
@@ -152,7 +148,7 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
     if (model := now.last_model) in who.services.settings.model_choices()[1:]:
         given["context"].setdefault("model", model)
     run = await runs.start(who, thread, resume=resume, **given)
-    return _streamed(run.events())
+    return event_stream(run.events())
 
 
 @router.post("/threads/{thread_id}/answer")
@@ -161,14 +157,14 @@ async def answer(who: Who, thread: OwnThread, turn: _Answer) -> Response:
     value = turn.value if turn.typed is None else typed_answer(turn.typed)
     resume = turns.answer(await threads.view(who, thread), value, turn.seen)
     run = await runs.start(who, thread, resume=resume, **turn.for_run(who))
-    return _streamed(run.events())
+    return event_stream(run.events())
 
 
 @router.get("/threads/{thread_id}/turn")
 async def follow(reached: ReadableThread) -> Response:
     """The rest of the events of the turn that is under way. With none, the answer is empty."""
     run = await runs.join(*reached)
-    return _streamed(run.events()) if run else Response(status_code=204)
+    return event_stream(run.events()) if run else Response(status_code=204)
 
 
 @router.post("/threads/{thread_id}/stop")
@@ -177,13 +173,3 @@ async def stop(
 ) -> None:
     """Stop the turn with this run id, or all that are under way."""
     await stopping.stop(who, thread, run)
-
-
-def _streamed(events: repeating.Events) -> StreamingResponse:
-    async def lines() -> AsyncIterator[bytes]:
-        async with aclosing(events):
-            async for name, data in events:
-                encoded = orjson.dumps(data, default=str)
-                yield b"event: %s\ndata: %s\n\n" % (name.encode(), encoded) if name else b":\n\n"
-
-    return StreamingResponse(lines(), headers=STREAM_HEADERS, media_type="text/event-stream")
