@@ -81,7 +81,7 @@ def build_graph(
         tools = default_tools(settings.tools, [tool.name for tool in (*their_tools, *memory.tools)])
     from_documents = DocumentsMiddleware(
         Library(settings.documents if documents is None else documents, settings.data_dir),
-        context_tokens=settings.context_tokens,
+        limits=memory.limits,
         other_tools=[*tools, *their_tools],
     )
     outermost_first = [

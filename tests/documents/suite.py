@@ -1,4 +1,7 @@
-"""Files through a real server. The tests of each host import these."""
+"""Files through a real server.
+
+The tests of each host import these, and provide `connect` and `own_sdk` for one user.
+"""
 
 import base64
 import json
@@ -12,7 +15,8 @@ from tests.documents.samples import asking, block, manual, pdf
 FACT = "The fuse is behind the green panel."
 
 
-def test_a_file_is_cited_downloaded_exported_and_deleted(client, model, tmp_path):
+def test_a_file_is_cited_downloaded_exported_and_deleted(connect, model, tmp_path):
+    client = connect()
     # The padding makes the original take several pieces in the store.
     data = pdf(["Hello"], [FACT]) + b"\n%" + uuid4().hex.encode() * 40_000
     (tmp_path / "说明.pdf").write_bytes(data)
@@ -28,14 +32,16 @@ def test_a_file_is_cited_downloaded_exported_and_deleted(client, model, tmp_path
     conversation.delete()
     assert client.import_file(tmp_path / "archive.json") == 1
     assert client.import_file(tmp_path / "archive.json") == 0
-    imported = client.conversations()[0]
+    # On a cluster this reaches another process, which has not read the file.
+    imported = connect().conversations()[0]
     assert imported.download("说明.pdf") == data
     assert imported.history()[1].sources == [source]
     imported.send("And again, where?")
     assert FACT in model.last_prompt
 
 
-def test_a_file_that_the_sdk_sends_is_in_no_checkpoint_and_goes_with_its_thread(sdk, client, model):
+def test_the_sdks_file_is_in_no_checkpoint_and_goes_with_its_thread(own_sdk, connect, model):
+    sdk, client = own_sdk, connect()
     sent = block("manual.pdf", data := manual(300, FACT, on_page=250))
     conversation = client.conversation()
     conversation.send("Hello")
@@ -45,6 +51,8 @@ def test_a_file_that_the_sdk_sends_is_in_no_checkpoint_and_goes_with_its_thread(
     assert FACT in model.last_prompt
     stored = json.dumps([sdk.threads.get_history(thread, limit=100), sdk.runs.list(thread)])
     assert "manual.pdf" in stored and sent["data"][:200] not in stored
+    connect().conversation(id=thread).send("Where did you say the fuse is?")
+    assert FACT in model.last[-1]["content"]
     (file,) = conversation.history()[2].files
     assert base64.b64decode(sent["data"]) == conversation.download(file) == data
 

@@ -67,6 +67,13 @@ def test_a_large_file_gives_what_is_asked_now_and_500_turns_later(build, model, 
     assert max(map(strict.request_tokens, model.requests)) <= 4000
 
 
+def test_what_goes_whole_depends_on_the_models_window_and_not_only_on_the_setting(build, model):
+    model.pages = {"/v1/models": {"data": [{"id": "test-model", "context_window": 4000}]}}
+    reply = Thread(build()).send(asking("Where is the fuse?", MANUAL))
+    assert FACT in model.last_prompt and "The whole of" not in model.last_prompt
+    assert "warnings" not in read_notes(reply)
+
+
 def test_a_question_with_no_word_of_a_large_file_gets_its_start(build, model):
     Thread(build(CHAT_AGENT_CONTEXT_TOKENS=4000)).send(asking("总结一下", MANUAL))
     assert "› page 1\n" in model.last_prompt and "› page 5\n" in model.last_prompt

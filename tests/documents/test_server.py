@@ -1,11 +1,13 @@
 """Files on the dev server, through the client, the SDK and the terminal."""
 
 import base64
+from functools import partial
 from uuid import uuid4
 
 import pytest
 
 from chat_agent.client import InvalidInput, NotFound
+from chat_agent.messages.files import File
 from tests.documents.samples import asking, block
 from tests.documents.suite import *  # noqa: F403
 from tests.documents.suite import FACT
@@ -13,6 +15,16 @@ from tests.support.logins import token
 from tests.support.servers import HTTP, eventually, run_command
 
 NOTE = ("note.txt", FACT.encode())
+
+
+@pytest.fixture
+def connect(server, model, user):
+    return partial(server.client, user)
+
+
+@pytest.fixture
+def own_sdk(sdk):
+    return sdk
 
 
 def test_a_deleted_file_leaves_the_disk(server, client):
@@ -63,6 +75,16 @@ def test_a_run_that_makes_its_thread_stores_the_file_too(sdk, model):
     state = sdk.runs.wait(str(uuid4()), "agent", input=given, if_not_exists="create")
     assert FACT in model.last_prompt
     assert "data" not in state["messages"][0]["content"][1]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_openais_client_sends_a_file_and_gets_its_sources(server, model, user, stream):
+    model.script("Behind it [1].")
+    sent = {"role": "user", "content": [File("note.txt", "text/plain", NOTE[1]).block()]}
+    create = server.openai(default_query={"user": user}).chat.completions.create
+    got = create(model="chat-agent", messages=[sent], stream=stream)
+    (source,) = (list(got)[-1] if stream else got).sources
+    assert (source["file"], source["text"]) == ("note.txt", FACT)
 
 
 def test_a_refused_run_leaves_no_file(server, sdk):

@@ -1,5 +1,6 @@
 """The same package on Aegra: two processes, Postgres and Redis."""
 
+import base64
 import itertools
 import json
 import os
@@ -7,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -16,6 +18,7 @@ from tests.client.suite import *  # noqa: F403
 from tests.client.versions_suite import *  # noqa: F403
 from tests.client.versions_suite import start_reply
 from tests.conftest import SAMPLE_TOOLS
+from tests.documents.suite import *  # noqa: F403
 from tests.server import access
 from tests.server.access import *  # noqa: F403
 from tests.server.access import key_of, keys
@@ -68,6 +71,11 @@ def connect(cluster, model, key):
 
 
 @pytest.fixture
+def own_sdk(keyed, key):
+    return keyed.sdk(key)
+
+
+@pytest.fixture
 def v1(cluster, model, key):
     servers = itertools.cycle(cluster.servers)
     return lambda: next(servers).openai(key)
@@ -96,6 +104,15 @@ def test_a_run_with_no_thread_leaves_no_memory(keyed, key, connect, model):
         return "recalled_history" not in model.last_prompt
 
     eventually(forgotten)
+
+
+def test_a_deleted_conversations_file_leaves_the_store_and_the_index(cluster, connect):
+    secret, conversation = uuid4().hex, connect().conversation()
+    conversation.send("Keep this", files=[("a.txt", secret.encode())])
+    traces = (secret.encode(), base64.b64encode(secret.encode()))
+    assert all(trace in cluster.dump() for trace in traces)
+    conversation.delete()
+    assert not any(trace in cluster.dump() for trace in traces)
 
 
 def test_it_refuses_to_start_without_keys(cluster):

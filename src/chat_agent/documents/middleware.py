@@ -16,6 +16,7 @@ from chat_agent.documents.citations import INSTRUCTION
 from chat_agent.documents.library import Library
 from chat_agent.documents.store import ThreadFiles
 from chat_agent.documents.turn import TurnDocuments
+from chat_agent.memory.limits import Limits
 from chat_agent.memory.recall.documents import with_documents
 from chat_agent.messages.content import text_of
 from chat_agent.messages.notes import read_notes, with_notes
@@ -32,15 +33,14 @@ def search_documents(query: str) -> str:
 class DocumentsMiddleware(StepMiddleware):
     """Has the model answer from attached files and the library. It goes just outside memory.
 
-    The search tool is left out if one of the developer's `other_tools` has its name.
+    `limits` are memory's. The search tool is left out if one of the developer's `other_tools` has
+    its name.
     """
 
-    def __init__(
-        self, library: Library, *, context_tokens: int, other_tools: Sequence[Any]
-    ) -> None:
+    def __init__(self, library: Library, *, limits: Limits, other_tools: Sequence[Any]) -> None:
         self._library = library
-        self._budget = context_tokens
-        self._attached = AttachedFiles(context_tokens // 2)
+        self._limits = limits
+        self._attached = AttachedFiles(limits.context_tokens // 2)
         taken = {getattr(t, "name", None) or getattr(t, "__name__", None) for t in other_tools}
         self.tools = [] if search_documents.name in taken else [search_documents]
 
@@ -91,7 +91,7 @@ class DocumentsMiddleware(StepMiddleware):
         if attached:
             new = (attached.contents[a.stored.id] for a in attachments if a.position >= turn)
             documents.warnings += [contents.problem for contents in new if contents.problem]
-        return documents, documents.with_files(self._budget)
+        return documents, documents.with_files(self._limits.budget(request.model, request.messages))
 
     def _without_tool(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         return request.override(tools=[t for t in request.tools if t is not search_documents])

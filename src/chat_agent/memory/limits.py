@@ -20,14 +20,14 @@ class Limits:
     """Works out each prompt's budget, and remembers the sizes that models have accepted."""
 
     def __init__(self, context_tokens: int) -> None:
-        self._context_tokens = context_tokens
+        self.context_tokens = context_tokens
         # A learned budget expires, in case the overflow had another cause or the window has grown.
         # The key is the model's name and a thread, or None for all threads.
         self._learned: TTLCache[tuple[str, str | None], int] = TTLCache(10_000, ttl=3600)
 
     def budget(self, model: BaseChatModel, messages: Sequence[AnyMessage]) -> int:
         """Return the most tokens that a prompt may hold, by our own count."""
-        limit = self._context_tokens
+        limit = self.context_tokens
         if window := (model.profile or {}).get("max_input_tokens"):
             # Some endpoints refuse a prompt that leaves no room for the whole output cap.
             cap = entry.max_output if (entry := getattr(model, "entry", None)) else None

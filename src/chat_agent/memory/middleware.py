@@ -76,7 +76,7 @@ class MemoryMiddleware(StepMiddleware):
         self._memory = memory
         self._summary_model = summary_model
         self._recall_sources = tuple(recall_sources)
-        self._limits = Limits(context_tokens)
+        self.limits = Limits(context_tokens)
         self._sources = PromptSources(embeddings)
         self._tool_tokens: dict[tuple[str, str], int] = {}
         self.tools = memory_tools(self._search, self._user_memory)
@@ -166,7 +166,7 @@ class MemoryMiddleware(StepMiddleware):
         tool_tokens = self._count(request.tools)
         own = _own_memory(request.runtime)
         inputs = (request.messages, system, tool_tokens, user_memory, own, references, documents)
-        budget = full_budget = self._limits.budget(request.model, request.messages)
+        budget = full_budget = self.limits.budget(request.model, request.messages)
         stage: Stage = "first"
         written = shrunk_by = None
         while True:
@@ -196,7 +196,7 @@ class MemoryMiddleware(StepMiddleware):
                     raise
                 continue
             if shrunk_by:
-                self._limits.learn(request.model, budget, shrunk_by)
+                self.limits.learn(request.model, budget, shrunk_by)
             if written:
                 notes["summary"] = written
             return response, notes
@@ -232,7 +232,7 @@ class MemoryMiddleware(StepMiddleware):
             model = self._summary_model
             if not isinstance(model, BaseChatModel):
                 model = ((yield blocking(model)) if model else None) or request.model
-            budget = min(parts.budget, self._limits.budget(model, []))
+            budget = min(parts.budget, self.limits.budget(model, []))
             prompt = summary.request(parts.entries, parts.summary, start, budget)
             reply = yield Step(
                 lambda: model.invoke(prompt, _UNSEEN),

@@ -112,7 +112,8 @@ class Answer:
         return "length" if self._reply.get("cut") else "stop"
 
     def _extras(self) -> Raw:
-        extras = {"warnings": self._warnings, "fallback_for": self._reply.get("fallback_for")}
+        extras = {name: self._reply.get(name) for name in ("fallback_for", "sources")}
+        extras["warnings"] = self._warnings
         return {name: value for name, value in extras.items() if value}
 
     def _usage(self) -> dict[str, Any]:
