@@ -1,6 +1,8 @@
 """A support bot's tools: two look-ups, and a refund that your staff must approve.
 
-CHAT_AGENT_TOOLS=examples/support_bot.py chat-agent -u customer-1
+CHAT_AGENT_TOOLS=examples/support_bot.py CHAT_AGENT_DOCUMENTS=examples/help chat-agent -u customer-1
+
+It answers other questions from the help pages in that folder, in English and in Chinese.
 
 In another terminal, as the local user, run `chat-agent queue` and then `chat-agent approve ID`.
 docs/customers.md puts it behind your own login.

@@ -58,6 +58,20 @@ def test_the_support_bot_remembers_the_order_and_asks_before_a_refund(build, mod
     assert "Refunded 129" in thread.run(Command(resume={"decisions": [{"type": "approve"}]})).text
 
 
+@pytest.mark.parametrize(
+    "question, passage",
+    [
+        ("When do I get my money back?", "en/returns.md › Returns and refunds › Getting your"),
+        ("What does shipping to Xinjiang cost?", "Xinjiang, Tibet | 6 to 9 | 25"),
+        ("水壶有水垢怎么办？", "zh/保养.md › 保养与保修 › 水壶除垢"),
+        ("寄到新疆要几天？", "新疆、西藏 | 6 至 9 | 25"),
+    ],
+)
+def test_the_support_bot_answers_from_its_help_pages(build, model, question, passage):
+    Thread(build(CHAT_AGENT_DOCUMENTS=ROOT / "examples/help")).send(question)
+    assert passage in model.last_prompt
+
+
 def test_the_memory_works_in_another_agent(run_example, model):
     run_example("own_agent.py", **model.env, CHAT_AGENT_MODEL="test-model")
     assert "user: My locker is number 4821." in model.last[-1]["content"]

@@ -17,6 +17,7 @@ from chat_agent.messages.notes import read_notes
 from chat_agent.settings import SettingsError
 from tests.documents.samples import locked_pdf
 from tests.support.agent import Thread
+from tests.support.embeddings import EmbeddingEndpoint
 from tests.support.provider import call
 from tests.support.servers import eventually
 
@@ -126,3 +127,14 @@ def test_the_command_lists_what_failed_and_tries_a_query(folder, files_read):
         "text": "# 配送\n\n新疆的订单需要七天送达。",
     }
     assert len(files_read) == 3
+
+
+def test_the_command_embeds_so_that_the_first_turn_finds_by_meaning(build, model, folder):
+    (folder / "allergens.md").write_text("Our biscuits contain peanuts.")
+    with EmbeddingEndpoint() as endpoint:
+        env = {**endpoint.env, "CHAT_AGENT_DOCUMENTS": str(folder)}
+        assert "3 files indexed" in CliRunner(env=env).invoke(cli, ["documents"]).stdout
+        assert len(endpoint.texts) == 3
+        Thread(build(**env)).send("零食里有什么？")
+        assert "peanuts" in model.last_prompt
+        assert sum("biscuits" in text for text in endpoint.texts) == 1
