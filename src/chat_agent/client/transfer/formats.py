@@ -205,19 +205,21 @@ def _versions(listed: Any, messages: list[Raw], left_out: set[str]) -> list[Raw]
         place = f'message {count} of "versions"'
         if not isinstance(value, dict):
             raise BadRecord(f"{place}: it is not an object")
-        said = dict(value)
-        after, number, facts = (said.pop(key, None) for key in ("after", "number", "facts"))
+        record, fields = Record(value), ("after", "number", "facts")
+        after, number = _words(record.get("after")), str(record.get("number")).removesuffix(".0")
+        facts = record.get("facts") or []
+        said = {key: item for key, item in value.items() if key.strip().lower() not in fields}
         message, *others = stored_messages([(place, said)], left_out)
         if others or message["type"] == "system" or message["id"] in known:
             raise BadRecord(f'{place}: it must be one message of a turn, with an "id" of its own')
-        if after is not None and str(after) not in known:
+        if after and after not in known:
             raise BadRecord(f'{place}: its "after" is not the id of a message before it')
-        if type(number) is not int or number < 1 or not isinstance(facts or [], list):
+        if not re.fullmatch(r"[1-9]\d{0,5}", number) or not isinstance(facts, list):
             raise BadRecord(f'{place}: it needs a "number" from 1, and any "facts" as a list')
         known.add(message["id"])
-        learned = [_fact(fact, left_out) for fact in storable(facts or [])]
+        learned = [_fact(fact, left_out) for fact in storable(facts)]
         versions.append(
-            {"message": message, "after": _words(after), "number": number, "facts": learned}
+            {"message": message, "after": after, "number": int(number), "facts": learned}
         )
     return versions
 

@@ -16,6 +16,8 @@ from chat_agent.server.loopback import Response
 from chat_agent.server.transcript import is_answer, messages_in, removal
 
 _STOPPED = "The reply was stopped before it was done; retry, or go on."
+# A run that is just beginning or ending looks dead for a moment, so it is looked at repeatedly.
+_LOOKS, _LOOK_SECONDS = 15, 0.2
 # The runs that this process has started, and the tasks that read runs, until they end.
 _started: dict[str, "Run"] = {}
 _reading: set[asyncio.Task[None]] = set()
@@ -220,10 +222,13 @@ async def active(caller: Caller, thread: Raw) -> list[Raw]:
 
 async def alive(caller: Caller, thread: Raw) -> list[Raw]:
     """Those of `active` that will end, unlike a run whose process has died."""
-    unfinished = await active(caller, thread)
-    if unfinished and not await caller.services.host.may_be_running(str(thread["thread_id"])):
-        return [run for run in unfinished if run["status"] == "pending"]
-    return unfinished
+    for _ in range(_LOOKS):
+        unfinished = await active(caller, thread)
+        pending = [run for run in unfinished if run["status"] == "pending"]
+        if pending == unfinished or await caller.services.host.may_be_running(thread["thread_id"]):
+            return unfinished
+        await asyncio.sleep(_LOOK_SECONDS)
+    return pending
 
 
 async def view_when_idle(caller: Caller, thread: Raw) -> View:
