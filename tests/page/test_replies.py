@@ -293,5 +293,7 @@ def test_formulas_are_typeset_and_sums_prices_and_addresses_read_as_written(visi
     expect(tab.replies.locator("math")).to_have_text(["a=+b−c", "12ab", "x", "|x|"])
     one, two = (part.bounding_box() for part in tab.replies.locator("mfrac > *").all())
     assert one["y"] < two["y"]
+    expect(tab.replies.locator("menclose")).to_have_css("border-top-width", "1px")
+    expect(tab.replies.locator("[data-style]")).to_have_css("color", "rgb(255, 0, 0)")
     assert tab.replies.get_by_role("cell").last.inner_text() == "one\ntwo"
     expect(tab.replies.get_by_role("checkbox", checked=True)).to_have_count(1)

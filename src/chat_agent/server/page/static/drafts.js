@@ -13,6 +13,9 @@ const drafts = new Map();
 let isSignedOut = false;
 const prefixOf = (slot) => `draft:${me.user}:${slot}:`;
 
+// A page that was closed, or that signed out, may not have finished this.
+dropUnusedAttachments();
+
 /** The draft in a slot, which is a conversation's id (null for a new one), or that of an edit. */
 export function draftOf(slot) {
   if (!drafts.has(slot)) drafts.set(slot, new Draft(slot));
