@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from chat_agent.client import InvalidInput, NotFound, RunFailed
+from chat_agent.client.loop import iterate
 from tests.memory.talk import filler
 from tests.support.provider import Refusal, call, calls, say
 from tests.support.servers import eventually
@@ -329,3 +330,18 @@ def test_an_older_export_does_not_bring_a_forgotten_fact_back(connect):
     connect().forget("diet")
     connect().import_file("old.json")
     assert connect().facts() == []
+
+
+def test_an_unsaved_turn_reads_a_conversation_and_adds_nothing(connect, model):
+    conversation = connect().conversation("a")
+    conversation.send("I am Wang")
+
+    def ask_unsaved():
+        return [*iterate(conversation._async._say("unsaved", "Who?", (), {}, {}))][-1].reply
+
+    assert ask_unsaved().text == "You said: Who?"
+    assert "I am Wang" in model.last_prompt
+    model.script(call("pay", amount=1))
+    with pytest.raises(RunFailed, match="saved conversation"):
+        ask_unsaved()
+    assert [texts(c) for c in connect().conversations()] == [["I am Wang", "You said: I am Wang"]]

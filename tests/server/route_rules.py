@@ -110,6 +110,7 @@ OWNER = {
     "POST /runs/cancel": {"thread_id": "{thread_id}", "run_ids": ["{run_id}"]},
     "GET /runs/crons/{cron_id}": None,
     "DELETE /runs/crons/{cron_id}": None,
+    "POST /chat/api/unsaved": {"id": "{thread_id}", "text": "hello"},
     "POST /chat/api/send": {"id": "{thread_id}", "text": "hello"},
     f"PATCH {_OURS}": {"metadata": {"colour": "red"}},
     f"DELETE {_OURS}": None,

@@ -17,7 +17,8 @@ from chat_agent.cli import approving, attaching, facts, render, usage, versions
 from chat_agent.cli.commands.options import shared_option, turn_options
 from chat_agent.cli.connecting import kept_connected
 from chat_agent.cli.errors import EXPECTED
-from chat_agent.cli.lookup import existing, lookup
+from chat_agent.cli.lookup import existing, latest, lookup
+from chat_agent.cli.reply_view import ReplyView
 from chat_agent.cli.screen import decoded, say, warn
 from chat_agent.client import ChatClient, ChatError, Conversation, Event, InvalidInput, ToolCall
 from chat_agent.messages.questions import question_text, typed_answer
@@ -50,7 +51,7 @@ def chat() -> None:
         if (name := shared_option("conversation")) is not None:
             conversation = lookup(client, name) or client.conversation(name)
         else:
-            conversation = next(iter(client.conversations()), None) or client.conversation()
+            conversation = latest(client)
         _Chat(client, conversation, revive).run()
 
 
@@ -130,7 +131,7 @@ class _Chat:
         self._revive()
         self._pending, self._is_asked, question = [], False, None
         try:
-            with render.ReplyView() as view:
+            with ReplyView() as view:
 
                 def show(event: Event) -> None:
                     nonlocal question

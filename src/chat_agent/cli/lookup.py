@@ -30,6 +30,11 @@ def lookup(client: ChatClient, text: str) -> Conversation | None:
     return found[0] if found else None
 
 
+def latest(client: ChatClient) -> Conversation:
+    """The conversation that was last spoken in, or else a new one."""
+    return next(iter(client.conversations()), None) or client.conversation()
+
+
 def existing(client: ChatClient, name: str | None, *, others_too: bool = False) -> Conversation:
     """The conversation that an argument or `-c` names. Staff may name `others_too`, by id."""
     name = name if name is not None else shared_option("conversation")

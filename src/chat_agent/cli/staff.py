@@ -8,6 +8,7 @@ import click
 from chat_agent.cli import render
 from chat_agent.cli.connecting import connected
 from chat_agent.cli.lookup import existing, short_id
+from chat_agent.cli.reply_view import ReplyView
 from chat_agent.cli.screen import escaped_json, say, warn, when, write_json
 from chat_agent.client import Conversation, InvalidInput, ToolCall
 from chat_agent.common.text import one_line
@@ -49,7 +50,7 @@ def decide(name: str | None, decision: dict[str, Any], yes: bool) -> None:
             say(f"  {escaped_json(render.call_text(call))}")
         if not yes and sys.stdin.isatty():
             click.confirm("Reject?" if decision["type"] == "reject" else "Approve?", abort=True)
-        with render.ReplyView() as view:
+        with ReplyView() as view:
             conversation.decide([decision] * len(calls), on_event=view.show)
 
 

@@ -68,12 +68,7 @@ class AsyncConversation:
         self, text: str, *, files: Sequence[GivenFile] = (), **options: Unpack[Options]
     ) -> Events:
         """Like `send`, but yield the reply as it comes. Closing the stream stops the reply."""
-        if not isinstance(text, str) or not (text.strip() or files):
-            raise InvalidInput("The message is empty; type something.")
-        self._options = _checked(options)
-        said = {"id": self.id, "name": self.name, "text": text}
-        attached = {"attachments": await asyncio.to_thread(blocks_of, files)} if files else {}
-        async with aclosing(self._turn("send", said | attached, options.get("state"))) as events:
+        async with aclosing(self._say("send", text, files, options, {})) as events:
             async for event in events:
                 yield event
 
@@ -205,6 +200,19 @@ class AsyncConversation:
         """Delete the conversation, and what was learned in it, for good."""
         await self._connection.call("DELETE", await self._path(""))
         self.id = None
+
+    async def _say(
+        self, route: str, text: str, files: Sequence[GivenFile], options: Options, fields: Raw
+    ) -> Events:
+        """Send a message to a route that takes one, with more `fields` for its body."""
+        if not isinstance(text, str) or not (text.strip() or files):
+            raise InvalidInput("The message is empty; type something.")
+        self._options = _checked(options)
+        said = {"id": self.id, "name": self.name, "text": text, **fields}
+        attached = {"attachments": await asyncio.to_thread(blocks_of, files)} if files else {}
+        async with aclosing(self._turn(route, said | attached, options.get("state"))) as events:
+            async for event in events:
+                yield event
 
     async def _retry(self, options: Options) -> Events:
         self._options = _checked(options) or self._options

@@ -1,6 +1,7 @@
 """The commands that ask in conversations and look after them."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,24 +9,30 @@ from chat_agent.cli.commands import options
 
 
 @click.command()
-@click.argument("text", nargs=-1)
+@click.argument("words", nargs=-1, metavar="[TEXT]...")
 @click.option("-f", "--file", "files", multiple=True, metavar="FILE", help="Attach it; repeatable.")
-@options.conversation
-@options.user
+@click.option("-s", "--system", metavar="TEXT", help="Set the conversation's instructions.")
 @options.model
+@click.option("--schema", help='Print JSON that fits: JSON Schema, its file, or "name, age int".')
+@options.conversation
+@click.option("--continue", "continues", is_flag=True, help="Go on with the latest conversation.")
+@click.option("-n", "--no-log", is_flag=True, help="Store nothing of this turn.")
+@options.user
 @options.memory
 @options.state
 @options.context
 @options.as_json
-def ask(text: tuple[str, ...], files: tuple[str, ...], as_json: bool) -> None:
+def ask(words: tuple[str, ...], **given: Any) -> None:
     """Print just the answer to TEXT and any piped input.
 
     Exits with 0 for an answer, 1 for a failure, 2 for bad input, 3 if the conversation waits for an
     approval or an answer. In a conversation whose graph has asked a question, TEXT answers it.
     """
-    from chat_agent.cli import conversations
+    from chat_agent.cli import ask
 
-    conversations.ask(" ".join(text), files, as_json)
+    if given["continues"] and options.shared_option("conversation") is not None:
+        raise click.UsageError("Give either -c or --continue, not both.")
+    ask.ask(ask.Request(" ".join(words), **given))
 
 
 @click.command("list")

@@ -28,11 +28,18 @@ async def find(caller: Caller, thread_id: str | None, name: str | None) -> Raw |
 
 
 async def find_or_create(
-    caller: Caller, thread_id: str | None, name: str | None, title: str, opening: str | None = None
+    caller: Caller,
+    thread_id: str | None,
+    name: str | None,
+    title: str,
+    opening: str | None = None,
+    *,
+    wants_title: bool = True,
 ) -> tuple[Raw, bool]:
     """The conversation, and whether it is new. One with no name starts with `title`.
 
-    `opening` is the id that the client gave to the first message, which may be sent again.
+    `opening` is the id that the client gave to the first message, which may be sent again. With
+    `wants_title`, the model writes a better title after its first reply.
     """
     found = await find(caller, thread_id, name)
     if thread_id and caller.is_staff and not (found and str(found["thread_id"]) == thread_id):
@@ -50,7 +57,9 @@ async def find_or_create(
     opened = {"opening": opening} if opening else {}
     if opened and (begun := await threads.conversations(caller, **opened)):
         return begun[0], False
-    return await threads.create(caller, {"title": title, "wants_title": True, **opened}), True
+    return await threads.create(
+        caller, {"title": title, "wants_title": wants_title, **opened}
+    ), True
 
 
 async def rename(caller: Caller, thread: Raw, name: str) -> Raw:

@@ -66,8 +66,15 @@ def is_answered(view: View) -> bool:
 def instructions(view: View, text: str) -> list[Raw]:
     """The changes that set the conversation's own instructions. Blank text removes them."""
     if text.strip():
-        return [{"type": "system", "content": storable(text), "id": INSTRUCTIONS_ID}]
+        return with_instructions([], text)
     return [removal(raw) for raw in view.messages if raw["id"] == INSTRUCTIONS_ID]
+
+
+def with_instructions(messages: list[Raw], text: str) -> list[Raw]:
+    """The messages with these instructions in place of their own. Blank text leaves none."""
+    others = [raw for raw in messages if raw["id"] != INSTRUCTIONS_ID]
+    new = {"type": "system", "content": storable(text), "id": INSTRUCTIONS_ID}
+    return [new, *others] if text.strip() else others
 
 
 def decide(view: View, decisions: list[Any], seen: str | None, by: str) -> Raw:

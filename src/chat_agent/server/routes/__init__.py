@@ -6,6 +6,7 @@ from chat_agent.server.routes import (
     files,
     importing,
     turns,
+    unsaved,
     usage,
     versions,
 )
@@ -16,6 +17,7 @@ ROUTERS = (
     files.router,
     importing.router,
     turns.router,
+    unsaved.router,
     usage.router,
     versions.router,
 )

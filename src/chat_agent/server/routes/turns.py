@@ -1,9 +1,8 @@
 """Routes that start, follow and stop a turn. Each start answers with the turn's events."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from fastapi import Body, Response
-from pydantic import BaseModel, Field
 
 from chat_agent.common.text import one_line, storable
 from chat_agent.common.users import TITLE_LENGTH, hash_key
@@ -23,80 +22,36 @@ from chat_agent.server.conversations import (
 )
 from chat_agent.server.errors import Refused
 from chat_agent.server.routes.base import OwnThread, ReadableThread, Who, event_stream, new_router
-from chat_agent.server.routes.conversations import Which
+from chat_agent.server.routes.turn_bodies import Answer, Decide, Edit, Retry, Send
 from chat_agent.tools.approval import only_rejects
 
 router = new_router()
 
 
-class _Turn(BaseModel):
-    """What any turn may give the graph."""
-
-    context: dict[str, Any] = {}
-    state: dict[str, Any] = {}
-    memory: Literal["thread", "user"] | None = None
-
-    def memory_for(self, who: Caller) -> str:
-        return str(self.memory or self.context.get("memory") or who.services.settings.memory)
-
-    def for_run(self, who: Caller) -> dict[str, Any]:
-        if "messages" in self.state:
-            raise Refused(422, 'state is not valid: "messages" is set by what is said.')
-        if who.only_chats:
-            customers.check_turn(self.context, self.state)
-        ours = {"user_id": who.user} | ({"memory": self.memory} if self.memory else {})
-        return {"context": storable(self.context) | ours, "state": storable(self.state)}
-
-
-class _Send(_Turn, Which):
-    text: str
-    attachments: list[dict[str, Any]] = []
-    # A client that chooses the id may send the message again, and it is stored and answered once.
-    message_id: str | None = Field(None, pattern=r"^[0-9a-fA-F-]{32,36}$")
-
-
-class _Retry(_Turn):
-    last: str | None = None  # the id of the last message that the client shows
-
-
-class _Edit(_Retry):
-    message: str
-    text: str
-
-
-class _Resume(_Turn):
-    seen: str | None = None  # the token of what the client shows as waiting
-
-
-class _Decide(_Resume):
-    decisions: list[Any]
-
-
-class _Answer(_Resume):
-    value: Any = None
-    typed: str | None = None  # what a person typed, in place of a value
-
-
 @router.post("/send")
-async def send(who: Who, turn: _Send) -> Response:
+async def send(who: Who, turn: Send) -> Response:
     """Say something in a conversation, which is made if it is new."""
-    if who.only_chats:
-        customers.check_attachments(turn.attachments)
+    turn.check(who)
     if turn.message_id is None:
         return event_stream(await _send(who, turn))
     async with who.services.host.lock(f"message:{hash_key(who.user)}:{turn.message_id}"):
         return event_stream(await _send(who, turn))
 
 
-async def _send(who: Caller, turn: _Send) -> repeating.Events:
+async def _send(who: Caller, turn: Send) -> repeating.Events:
     said = turns.user_message(turn.text, turn.attachments, turn.memory_for(who), turn.message_id)
     given = turn.for_run(who)
     title = one_line(storable(turn.text) or names_of(turn.attachments), TITLE_LENGTH)
-    thread, is_new = await names.find_or_create(who, turn.id, turn.name, title, turn.message_id)
+    thread, is_new = await names.find_or_create(
+        who, turn.id, turn.name, title, turn.message_id, wants_title=turn.wants_title
+    )
     try:
         if turn.message_id and not is_new:
             return await repeating.send_once(who, thread, said, given)
-        return (await runs.start(who, thread, changes=[said], **given)).events()
+        changes = [said]
+        if turn.instructions is not None:
+            changes[:0] = turns.instructions(await threads.view(who, thread), turn.instructions)
+        return (await runs.start(who, thread, changes=changes, **given)).events()
     except Refused:
         if is_new:
             await threads.delete_if_unused(who, thread)
@@ -104,14 +59,14 @@ async def _send(who: Caller, turn: _Send) -> repeating.Events:
 
 
 @router.post("/threads/{thread_id}/retry")
-async def retry(who: Who, thread: OwnThread, turn: _Retry | None = None) -> Response:
+async def retry(who: Who, thread: OwnThread, turn: Retry | None = None) -> Response:
     """Answer again, as a new version, or finish a turn that failed."""
-    turn = turn or _Retry()
+    turn = turn or Retry()
     return event_stream(await repeating.retry(who, thread, turn.last, turn.for_run(who)))
 
 
 @router.post("/threads/{thread_id}/edit")
-async def edit(who: Who, thread: OwnThread, turn: _Edit) -> Response:
+async def edit(who: Who, thread: OwnThread, turn: Edit) -> Response:
     """Reword one of the user's messages, as a new version, and answer from there."""
     given, memory = turn.for_run(who), turn.memory_for(who)
     async with versions.changing(who, thread):
@@ -129,7 +84,7 @@ async def edit(who: Who, thread: OwnThread, turn: _Edit) -> Response:
 
 
 @router.post("/threads/{thread_id}/decide")
-async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
+async def decide(who: Who, reached: ReadableThread, turn: Decide) -> Response:
     """Approve, edit or reject the calls that wait, if they wait for this caller."""
     owner, thread = reached
     now = await threads.view(owner, thread)
@@ -152,7 +107,7 @@ async def decide(who: Who, reached: ReadableThread, turn: _Decide) -> Response:
 
 
 @router.post("/threads/{thread_id}/answer")
-async def answer(who: Who, thread: OwnThread, turn: _Answer) -> Response:
+async def answer(who: Who, thread: OwnThread, turn: Answer) -> Response:
     """Answer the graph's own question."""
     value = turn.value if turn.typed is None else typed_answer(turn.typed)
     resume = turns.answer(await threads.view(who, thread), value, turn.seen)

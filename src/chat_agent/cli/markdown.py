@@ -1,0 +1,38 @@
+"""Markdown for the terminal, with no character of a reply dropped."""
+
+from typing import ClassVar
+
+from markdown_it import MarkdownIt
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.markdown import Markdown, TableElement
+
+from chat_agent.cli.screen import plain
+from chat_agent.common.cjk_markdown import unspaced_emphasis
+from chat_agent.common.formulas import formulas
+
+
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in getattr(table, "columns", []):
+                column.overflow = "fold"  # rich would cut a long cell short
+            yield table
+
+
+class ReplyMarkdown(Markdown):
+    """A reply's text, for a rich console to print."""
+
+    elements: ClassVar = {**Markdown.elements, "table_open": _Table}
+
+    def __init__(self, text: str) -> None:
+        super().__init__("", hyperlinks=False)
+        # rich's own parser drops HTML such as <div>, and decodes &#27; into an escape.
+        parser = MarkdownIt("js-default").use(unspaced_emphasis).use(formulas)
+        self.parsed = parser.parse(plain(text))
+        for child in (child for token in self.parsed for child in token.children or []):
+            # A terminal cannot typeset a formula, so it shows every sign as it was written.
+            if child.type == "formula":
+                child.type, child.content = "text", child.markup
+            elif child.type == "softbreak":
+                child.type = "hardbreak"
+            child.content = plain(child.content)
