@@ -28,7 +28,7 @@ def page(number):
 
 def question(turn, pages):
     """A sentence of one page, so that a turn which skipped the documents would be noticed."""
-    return page(turn * 997 % pages).split("\n\n")[2].split(". ")[1]
+    return max(page(turn * 997 % pages).split("\n\n")[2].split(". ")[:3], key=len)
 
 
 def write(folder, pages, files):

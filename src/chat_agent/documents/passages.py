@@ -60,6 +60,12 @@ def put_in_index(
             time.sleep(time.thread_time() - started)
 
 
+class _DocumentIndex(StoredIndex):
+    """Reads less than an index of messages does, since a passage is long and can stand alone."""
+
+    most_postings, word_seeds, reach = 8000, 40, 1
+
+
 @dataclass
 class DocumentSource:
     """Offers an index of documents as a `PassageSource`."""
@@ -72,7 +78,7 @@ class DocumentSource:
     def stored(cls, collection: Collection, meaning: Meaning) -> "DocumentSource":
         """Open a collection for one turn, and have its missing vectors made."""
         meaning.fill(collection)
-        return cls(StoredIndex(collection, meaning.model))
+        return cls(_DocumentIndex(collection, meaning.model))
 
     def allows(self, passage: Passage) -> bool:
         """Whether the passage may be recalled now."""

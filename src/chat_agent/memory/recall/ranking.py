@@ -105,7 +105,6 @@ def fused(
     words: np.ndarray,
     coverage: np.ndarray,
     standing: np.ndarray,
-    places: np.ndarray,
     tokens: np.ndarray,
     is_users: np.ndarray,
 ) -> np.ndarray:
@@ -121,7 +120,7 @@ def fused(
     by_words = words / (words.max() or 1) * trust
     by_meaning = _MEANING_WEIGHT * np.maximum(0, standing - _LEAST_STANDING) ** _MEANING_POWER
     by_meaning *= (_SHORT_TOKENS / np.maximum(tokens, _SHORTEST_TOKENS)) ** 0.5
-    return spread(by_words + by_meaning * np.where(is_users, _USERS_WORTH, 1), places, tokens)
+    return np.asarray(by_words + by_meaning * np.where(is_users, _USERS_WORTH, 1))
 
 
 def is_clear(coverage: np.ndarray, standing: np.ndarray, places: np.ndarray) -> np.ndarray:

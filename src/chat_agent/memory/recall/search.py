@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chat_agent.memory.recall import ranking
-from chat_agent.memory.recall.passages import Candidates, Passage, PassageSource, Term
+from chat_agent.memory.recall.passages import REFERENCE, Candidates, Passage, PassageSource, Term
 from chat_agent.memory.recall.terms import wordness
 
 _MOST_TERMS = 64
@@ -101,7 +101,11 @@ def _hits(
     words = ranking.relevance(strengths, asked, weights, places) * found.worths
     coverage = ranking.total(strengths > 0, weights) / (weights.sum() or 1)
     is_users = np.array([passage.role == "user" for passage in found.passages])
-    scores = ranking.fused(words, coverage, standing, places, tokens, is_users)
+    scores = ranking.fused(words, coverage, standing, tokens, is_users)
+    # In a document, the passages beside a good match are the likeliest to hold the answer.
+    is_said = np.array([passage.role != REFERENCE for passage in found.passages])
+    if is_said.any():
+        scores = np.where(is_said, ranking.spread(scores, places, tokens), scores)
     own = ranking.total(strengths, weights)
     figures = [scores, own, ranking.total(found.times > 0, rare)]
     # Rounding keeps floating-point noise from breaking ties.

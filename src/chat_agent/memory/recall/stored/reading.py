@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import orjson
 
 from chat_agent.memory.recall import ranking
 from chat_agent.memory.recall.passages import Candidates, Passage, Term, Wanted
@@ -17,13 +18,10 @@ from chat_agent.memory.recall.vectors import cosines, packed, signs, unit
 
 # A term with more holders than this counts as having this many, and finds no passage by itself.
 _MOST_HOLDERS = 20_000
-_MOST_POSTINGS = 30_000
 _MOST_TRIED = 2000
 # Signs give only a rough distance, so this many are then compared by their whole vectors.
 _NEAREST_BY_SIGNS = 300
 _SAMPLE = 200
-# Each neighbourhood is a read from disk, so fewer are scored than in memory.
-_WORD_SEEDS, _MEANING_SEEDS = WORD_SEEDS * 3 // 5, MEANING_SEEDS * 3 // 4
 _LONGEST_TURN = 1000
 
 
@@ -32,6 +30,10 @@ class StoredIndex:
 
     The passages of the source `besides` are never candidates.
     """
+
+    most_postings = 30_000
+    # Each neighbourhood is a read from disk, so fewer are scored than in memory.
+    word_seeds, meaning_seeds, reach = WORD_SEEDS * 3 // 5, MEANING_SEEDS * 3 // 4, REACH
 
     def __init__(self, collection: Collection, model: int = 0, besides: str | None = None) -> None:
         self._collection = collection
@@ -109,7 +111,7 @@ class StoredIndex:
         ids, weights, rare = list[int](), list[float](), list[int]()
         for term in terms:
             # The terms that are left are the commonest, which change the order least.
-            if ids and len(ids) + self.holders(term.text) > _MOST_POSTINGS:
+            if ids and len(ids) + self.holders(term.text) > self.most_postings:
                 break
             postings = self._postings(term.text)
             ids += postings
@@ -117,7 +119,7 @@ class StoredIndex:
             rare += postings if term.rare else []
         unique, rows = np.unique(np.array(ids, dtype=np.int64), return_inverse=True)
         best = unique[ranking.best(np.bincount(rows, weights), _MOST_TRIED)].tolist()
-        return list(islice(self._places([*rare, *best]), _WORD_SEEDS))
+        return list(islice(self._places([*rare, *best]), self.word_seeds))
 
     def _by_meaning(self, vector: np.ndarray) -> list[tuple[str, int]]:
         """Return the source and ordinal of the passages that are nearest to the vector."""
@@ -130,7 +132,7 @@ class StoredIndex:
         rows = self._by_id("source, ordinal, vector", (id for (id,) in near))
         rows = [row for row in rows if row[0] != self._besides]
         similarities = np.nan_to_num(_similarities([row[2] for row in rows], vector))
-        return [rows[at][:2] for at in ranking.best(similarities, _MEANING_SEEDS)]
+        return [rows[at][:2] for at in ranking.best(similarities, self.meaning_seeds)]
 
     def _places(self, ids: Sequence[int]) -> Iterator[tuple[str, int]]:
         for start in range(0, len(ids), WORD_SEEDS):
@@ -142,7 +144,7 @@ class StoredIndex:
         """Yield the seeds and their neighbours in order: passage, worth, place, terms, vector."""
         near: dict[str, set[int]] = defaultdict(set)
         for source, ordinal in seeds:
-            near[source].update(range(ordinal - REACH, ordinal + REACH + 1))
+            near[source].update(range(ordinal - self.reach, ordinal + self.reach + 1))
         statement = f"""SELECT turn, place, text, ordinal, terms, model, vector FROM recall_passages
             WHERE collection = ? AND source = ? AND ordinal {self._database.among}
             ORDER BY ordinal"""
@@ -156,8 +158,11 @@ class StoredIndex:
     def _postings(self, term: str) -> list[int]:
         if not self.holders(term):
             return []
-        statement = f"{self._database.holding} ORDER BY id DESC LIMIT ?"
-        return [id for (id,) in self._run(statement, self._code(term), _MOST_HOLDERS)]
+        # One text is fetched much faster than a row for each id.
+        statement = f"""SELECT string_agg(CAST(id AS TEXT), ',')
+            FROM ({self._database.holding} ORDER BY id DESC LIMIT ?) AS found"""
+        ((ids,),) = self._run(statement, self._code(term), _MOST_HOLDERS)
+        return list(orjson.loads(f"[{ids or ''}]"))
 
     def _by_id(self, columns: str, ids: Iterable[int]) -> list[Any]:
         # Another collection's term may have the same checksum, so the collection is checked here.
