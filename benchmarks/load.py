@@ -65,12 +65,12 @@ class Trial:
         self.counts["crossed"] += sum(int(n) != number for n, _ in _TAG.findall(" ".join(texts)))
 
 
-async def run(trial, servers, conversations, turns):
+async def run(trial, servers, conversations, turns, keys):
     """Returns the seconds that the talking took, and the servers' CPU seconds in that time."""
     async with AsyncExitStack() as stack, asyncio.timeout(_LONGEST_SECONDS):
         users = [
             [await stack.enter_async_context(AsyncChatClient(s.url, api_key=key)) for s in servers]
-            for key in _KEYS.values()
+            for key in keys
         ]
         clients = list(islice(cycle(users), conversations))
         started, cpu = time.perf_counter(), sum(map(cpu_seconds, servers))
@@ -92,7 +92,8 @@ def main():
     with prepared(kind, CHAT_AGENT_API_KEYS=keys) as (started, provider), started:
         provider.default = trial.answer
         servers = started.servers if options.aegra else [started]
-        seconds, cpu = asyncio.run(run(trial, servers, options.conversations, options.turns))
+        size = (options.conversations, options.turns)
+        seconds, cpu = asyncio.run(run(trial, servers, *size, _KEYS.values()))
         memory = sum(map(memory_megabytes, servers))
     answered, waits = len(trial.waits), trial.waits
     p99 = quantiles(waits, n=100, method="inclusive")[-1]
