@@ -83,6 +83,17 @@ def test_a_cell_that_spans_rows_is_in_each():
     assert piece_with("Wuxi", "a.html", page)[1] == "Zone | City\nEast | Suzhou\nEast | Wuxi"
 
 
+@pytest.mark.parametrize(
+    "header",
+    ["Shop,Sales,,Costs,\n,May,June,May,June", "About,About,About,About,Sums\nShop,A,B,C,D"],
+)
+def test_a_header_of_two_rows_is_kept_whole(header):
+    data = "\n".join(["Report", header, *(f"shop {n},1,2,3,4" for n in range(99))]).encode()
+    upper, lower = header.replace(",", " | ").splitlines()
+    lines = piece_with("shop 98", "a.csv", data)[1].splitlines()
+    assert lines[:2] == [upper.rstrip(" |"), lower] and lines[2] != "shop 0 | 1 | 2 | 3 | 4"
+
+
 def test_a_row_that_needs_several_pieces_names_its_cells_in_each():
     data = f'Ticket,Log\nT-7,"{"All is well. " * 400}The fuse blew."'.encode()
     assert piece_with("fuse", "a.csv", data)[1].startswith("Ticket: T-7\nLog: ")

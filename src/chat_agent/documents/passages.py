@@ -1,9 +1,12 @@
 """A file's pieces as passages for recall, and putting them in the stored index."""
 
 import re
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+
+from cachetools import LRUCache
 
 from chat_agent.common.text import one_line
 from chat_agent.memory.recall.meaning import Meaning
@@ -16,6 +19,10 @@ _BETWEEN = " › "
 _BATCH = 200
 # A file must not be able to close the quotation that holds it, or to open another.
 _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(reference_material|recalled_history|attached_file))", re.I)
+# Counting the passages of a term that this many hold is slow, and a stale count does no harm.
+_COMMON = 200
+_counts: LRUCache[Hashable, int] = LRUCache(10_000)
+_counts_lock = threading.Lock()
 
 
 def passages_from(source: str, name: str, pieces: Iterable[Sequence[str]]) -> list[Passage]:
@@ -64,6 +71,16 @@ class _DocumentIndex(StoredIndex):
     """Reads less than an index of messages does, since a passage is long and can stand alone."""
 
     most_postings, word_seeds, reach = 8000, 40, 1
+
+    def holders(self, term: str) -> int:
+        """Count the passages that hold the term. A common term is counted again after a change."""
+        key = (id(self._database), self._collection.id, self.totals(), term)
+        with _counts_lock:
+            known = _counts.get(key)
+        if (found := known or super().holders(term)) >= _COMMON:
+            with _counts_lock:
+                _counts[key] = found
+        return found
 
 
 @dataclass

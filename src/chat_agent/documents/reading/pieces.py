@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 from chat_agent.documents.reading.types import Prose, Table
 
@@ -21,6 +21,7 @@ _CUTS = (
     (re.compile(r"(?<=.)", re.S), _PIECE),
 )
 _HEADER_SEARCH = 20
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*%?")
 
 
 def pieces_of(blocks: Iterable[Prose | Table]) -> Iterator[Prose]:
@@ -71,22 +72,41 @@ def _table(table: Table) -> Iterator[Prose]:
         return
     used = sorted({at for _, row in rows for at, cell in enumerate(row) if cell})
     rows = [(number, [row[at] for at in used if at < len(row)]) for number, row in rows]
-    start = _header_at([row for _, row in rows[:_HEADER_SEARCH]])
+    start, end = _header_in([row for _, row in rows[:_HEADER_SEARCH]])
     titles = (" ".join(dict.fromkeys(filter(None, row))) for _, row in rows[:start])
     yield from _prose(table.place, titles)
-    header, body = rows[start][1], rows[start + 1 :]
+    heads, body = [row for _, row in rows[start:end]], rows[end:]
+    header = "\n".join(map(_line, heads))
+    names = [" ".join(dict.fromkeys(cells)).strip() for cells in zip_longest(*heads, fillvalue="")]
     if not body:
-        yield from _prose(table.place, [_line(header)])
+        yield from _prose(table.place, [header])
     for run in _runs(header, body):
         first, last = run[0][0], run[-1][0]
         numbers = f"row {first}" if first == last else f"rows {first}–{last}"
         place = ", ".join(filter(None, [table.place, numbers if table.is_sheet else ""]))
-        text = "\n".join(map(_line, [header, *(row for _, row in run)]))
+        text = "\n".join([header, *(_line(row) for _, row in run)])
         if size_of(text) <= 4 * _PIECE:
             yield Prose(place, text)
         else:
             for _, row in run:
-                yield from _long_row(place, header, row)
+                yield from _long_row(place, names, row)
+
+
+def _header_in(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """Return where the header starts and ends. It has two rows if its columns are grouped."""
+    at = _header_at(rows)
+    if at and _groups(rows[at - 1], rows[at]):
+        return at - 1, at + 1
+    return at, at + 1 + (at + 1 < len(rows) and _groups(rows[at], rows[at + 1]))
+
+
+def _groups(upper: Sequence[str], lower: Sequence[str]) -> bool:
+    """Whether a cell of the upper row spans several names in the lower, and is not a title."""
+    if len(set(filter(None, upper))) < 2 or any(map(_NUMBER.fullmatch, lower)):
+        return False
+    # A merged cell is repeated in each of its columns or, in a CSV file, followed by empty ones.
+    neighbours = zip(pairwise(upper), pairwise(lower), strict=False)
+    return any(a and b in (a, "") and c and d and c != d for (a, b), (c, d) in neighbours)
 
 
 def _header_at(rows: Sequence[Sequence[str]]) -> int:
@@ -102,10 +122,10 @@ def _header_at(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _runs(
-    header: Sequence[str], rows: Sequence[tuple[int, list[str]]]
+    header: str, rows: Sequence[tuple[int, list[str]]]
 ) -> Iterator[list[tuple[int, list[str]]]]:
     """Group numbered rows, more of them under a long header, which each group repeats."""
-    room = max(_PIECE * 3 // 4, min(2 * size_of(_line(header)), 2 * _PIECE))
+    room = max(_PIECE * 3 // 4, min(2 * size_of(header), 2 * _PIECE))
     run, size = list[tuple[int, list[str]]](), 0
     for number, row in rows:
         more = size_of(_line(row))
