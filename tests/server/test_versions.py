@@ -193,7 +193,7 @@ def test_a_bad_version_is_named_and_nothing_of_its_conversation_is_imported(clie
     archive = json.loads((FIXTURES / "archive-2.json").read_bytes())
     archive["conversations"][0]["versions"][1] |= fault
     Path("bad.json").write_text(json.dumps(archive))
-    with pytest.raises(InvalidInput, match="left out conversation 1"):
+    with pytest.raises(InvalidInput, match=r'conversation 1: .*message 2 of "versions"'):
         client.import_file("bad.json")
     assert client.conversations() == []
 

@@ -217,7 +217,10 @@ def _versions(listed: Any, messages: list[Raw], left_out: set[str]) -> list[Raw]
         if not re.fullmatch(r"[1-9]\d{0,5}", number) or not isinstance(facts, list):
             raise BadRecord(f'{place}: it needs a "number" from 1, and any "facts" as a list')
         known.add(message["id"])
-        learned = [_fact(fact, left_out) for fact in storable(facts)]
+        try:
+            learned = [_fact(fact, left_out) for fact in storable(facts)]
+        except BadRecord as error:
+            raise BadRecord(f"a fact in {place}: {error}") from None
         versions.append(
             {"message": message, "after": after, "number": int(number), "facts": learned}
         )
