@@ -92,8 +92,8 @@ def main():
             _FULL: asking_the_model(models.chat(), messages),
             _LAST: asking_the_model(models.chat(), last_turns(messages, options.budget - 100)),
         }
-        for name, ask in askers.items():
-            for question in questions[: options.questions]:
+        for question in questions[: options.questions]:
+            for name, ask in askers.items():
                 reply = ask(_ASK.format(question.text))
                 replies[name].append((reply, question.answer))
                 print(f"{name}: {question.text} [{question.answer}] {reply!r}", flush=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from benchmarks import text
 from benchmarks.agents import AGENTS, OURS, TUTORIAL, megabytes, running
+from benchmarks.embeddings import Hashed
 from benchmarks.report import Targets, table
 from tests.support.agent import Thread
 
@@ -49,8 +50,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=500)
     parser.add_argument("--plot", type=Path, help="a PNG file to draw; needs matplotlib")
+    parser.add_argument("--alone", action="store_true", help="without the baselines")
+    parser.add_argument("--vectors", action="store_true", help="with a stand-in embedding model")
     options = parser.parse_args()
-    runs = {agent: list(talk(agent, options.turns)) for agent in AGENTS}
+    agents, embeddings = [OURS] if options.alone else AGENTS, Hashed() if options.vectors else None
+    runs = {agent: list(talk(agent, options.turns, embeddings)) for agent in agents}
     results = {agent: overall(turns) for agent, turns in runs.items()}
     table(
         ["Agent", "Disk, MB", "Late turn, CPU ms", "Largest prompt", "Unchanged", "Extra calls"],
@@ -60,9 +64,10 @@ def main():
         from benchmarks.plot import draw
 
         draw(runs, options.plot)
-    ours, tutorial, targets = results[OURS], results[TUTORIAL], Targets()
-    targets.at_most("Disk, of the tutorial agent's", ours.disk / tutorial.disk, 0.02)
-    targets.at_most("CPU for a late turn, of the tutorial agent's", ours.cpu / tutorial.cpu, 0.6)
+    ours, targets = results[OURS], Targets()
+    if tutorial := results.get(TUTORIAL):
+        targets.at_most("Disk, of the tutorial agent's", ours.disk / tutorial.disk, 0.02)
+        targets.at_most("Late turn's CPU, of the tutorial agent's", ours.cpu / tutorial.cpu, 0.6)
     targets.at_least("Prompt unchanged from the turn before", ours.unchanged, 0.85)
     targets.under("Extra model calls a turn", ours.extra_calls / options.turns, 0.05)
     targets.finish()

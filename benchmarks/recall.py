@@ -33,7 +33,7 @@ def main():
     agents = [*_RECALLING, *AGENTS[1:]]
     parser.add_argument("--agents", nargs="+", choices=agents, default=agents)
     parser.add_argument("--embeddings", help="a sentence-transformers model, for all the data")
-    parser.add_argument("--first", type=int, help="use only the first N conversations of each")
+    parser.add_argument("--only", type=int, nargs="+", help="which conversations, counting from 0")
     parser.add_argument("--every", type=int, default=1, help="ask only every Nth question")
     parser.add_argument(
         "--recorded", action="store_true", help="dates as a real chat has them, not in the text"
@@ -46,14 +46,16 @@ def main():
         embeddings = Cached(
             options.embeddings or (MULTILINGUAL if name == "LifeBench" else ENGLISH)
         )
+        chosen = [conversations[n] for n in options.only] if options.only else conversations
         for agent in options.agents:
-            each = [measure(agent, c, embeddings, **how) for c in conversations[: options.first]]
+            each = [measure(agent, c, embeddings, **how) for c in chosen]
             results = [result for results in each for result in results]
             score = evidence.mean_score(results)
             by_conversation = " ".join(f"{evidence.mean_score(r):.2f}" for r in each)
             sizes = [tokens for _, tokens in results]
             over = sum(size > evidence.BUDGET for size in sizes)
             rows.append((name, agent, len(results), score, by_conversation, mean(sizes), over))
+            print(f"{name}, {agent}: {score:.3f}", flush=True)
             if agent == OURS:
                 targets.at_least(f"{name}: evidence in the prompt", score, _TARGETS[name])
     table(["Data", "Agent", "Questions", "Evidence", "By conversation", "Tokens", "Too long"], rows)
