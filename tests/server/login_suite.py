@@ -141,7 +141,7 @@ def test_a_customer_cannot_steer_the_agent_through_the_client(site, model, custo
     assert (len(conversation.history()), len(model.requests)) == (2, 1)
 
 
-def test_a_customer_cannot_steer_the_agent_through_the_sdk(site, model, customer):
+def test_a_customer_cannot_steer_the_agent_by_a_request_of_their_own(site, model, customer):
     thread = site[0].sdk(customer).threads.create()["thread_id"]
     noted = {"chat_agent": {"summary": {"text": ORDER, "covers": 0, "digest": ""}}}
     messages = [
@@ -177,6 +177,15 @@ def test_a_customer_cannot_steer_the_agent_through_the_sdk(site, model, customer
         *((path, {"assistant_id": "agent", **run}) for path in paths for run in runs),
         ("/threads", {"supersteps": steps}),
         (f"/threads/{thread}/state", {"values": {"messages": messages[:1]}}),
+        *(
+            (f"/chat/api/{route}", {"text": "hi", **steering})
+            for route in ("send", "unsaved")
+            for steering in (
+                {"instructions": ORDER},
+                {"context": {"system_prompt": ORDER}},
+                {"attachments": messages[6]["content"]},
+            )
+        ),
     ]
     for path, body in requests:
         answer = HTTP.post(site[-1].url + path, json=body, headers={"x-api-key": customer})

@@ -121,6 +121,20 @@ def test_a_customer_cannot_have_an_approved_call_run_again(site, asked, staff, u
     assert decided(staff, user) == [("approve", "sam", {"amount": 5})]
 
 
+def test_going_back_to_an_earlier_version_pays_nothing_again(site, asked, staff, user):
+    staff.conversation(id=asked.id).approve()
+
+    def post(action, **body):
+        url = f"{site[0].url}/chat/api/threads/{asked.id}/{action}"
+        HTTP.post(url, json=body, headers={"x-api-key": token(user)}, timeout=60).raise_for_status()
+
+    post("edit", message=asked.history()[0].id, text="Hello")
+    assert decided(staff, user) == [("approve", "sam", {"amount": 5})]
+    post("switch", message=asked.history()[0].id, number=1)
+    assert asked.retry().text == "You said: Refunded 5."
+    assert paid(site, user) == [5]
+
+
 def test_a_key_cannot_hide_a_call_from_staff_behind_notes_of_its_own(site, staff, model):
     sdk = site[0].sdk("key-of-partner")
     thread = sdk.threads.create()["thread_id"]
@@ -153,6 +167,8 @@ def test_the_customer_goes_on_chatting_and_keeps_their_place(site, asked, staff,
 
     staff.conversation(id=asked.id).approve()
     assert sorted(paid(site, user)) == [5, 7]
+    shown = [each for message in asked.history() for each in message.tool_calls]
+    assert [each.moved for each in shown if each.name == "refund"] == [True, True, False, False]
     asked.undo()
     assert asked.send("Thanks").pending == []
 

@@ -47,7 +47,7 @@ def show_messages(messages: Sequence[Message]) -> None:
             decided = (
                 f"  [{call.decision}: {call.decided_by or 'local user'}]" if call.decision else ""
             )
-            say(f"→ {call_text(call)}{decided}", "cyan")
+            say(f"→ {call_text(call)}{'  [moved below]' if call.moved else decided}", "cyan")
         for warning in message.warnings:
             say(warning, "yellow")
         if not message.tool_calls:

@@ -75,7 +75,8 @@ def _usage_of(raw: Raw) -> dict[str, int]:
 def _call_of(call: Raw, notes: Any) -> ToolCall:
     made: Raw = next((d for d in notes.get("decisions", []) if d["call"] == call["id"]), {})
     decided: Raw = {"decision": made.get("type"), "decided_by": made.get("by")}
-    return ToolCall(call["name"], call["args"], call["id"], **decided)
+    moved = bool(notes.get("moved")) and call["id"] in notes.get("for_staff", [])
+    return ToolCall(call["name"], call["args"], call["id"], moved=moved, **decided)
 
 
 def messages_of(raws: Sequence[Raw]) -> list[Message]:

@@ -28,6 +28,8 @@ class ToolCall:
         default=None, compare=False, repr=False
     )
     decided_by: str | None = field(default=None, compare=False, repr=False)
+    # The user wrote again while it waited for staff, so a later reply has it instead.
+    moved: bool = field(default=False, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
