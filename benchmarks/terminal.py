@@ -11,7 +11,10 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
+
 from benchmarks.report import Targets, table
+from tests.cli.places import servers_at
 from tests.support.provider import KEY, Provider
 from tests.support.servers import BIN, Serve
 
@@ -23,15 +26,21 @@ _PAIRS = {
 }
 
 
-def timed(command, env, folder, expected=""):
-    """The seconds until the command has ended and closed its output."""
-    started = time.perf_counter()
-    done = subprocess.run(
-        command, env=env, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
+def timed(command, place, expected=""):
+    """The seconds until the command has ended, and the CPU seconds of it and of its server."""
+    started, cpu = time.perf_counter(), _cpu_seconds(place)
+    surroundings = {"env": place.env, "cwd": place.folder, "stdin": subprocess.DEVNULL}
+    done = subprocess.run(command, capture_output=True, text=True, **surroundings)
+    seconds = time.perf_counter() - started
     if done.returncode or expected not in done.stdout:
         raise RuntimeError(f"{command} failed: {done.stdout}{done.stderr}")
-    return time.perf_counter() - started
+    return seconds, _cpu_seconds(place) - cpu
+
+
+def _cpu_seconds(place):
+    ended = psutil.Process().cpu_times()
+    servers = sum(sum(server.cpu_times()[:2]) for server in servers_at(place))
+    return ended.children_user + ended.children_system + servers
 
 
 def point_llm_at(provider, folder):
@@ -43,25 +52,36 @@ def point_llm_at(provider, folder):
 
 
 def measure(llm, folder, provider, rounds):
-    """The seconds of each round by command and case, and the most model calls of any `ask`."""
-    ours = BIN / "chat-agent"
-    env = Serve(folder, **provider.env).env | point_llm_at(provider, folder)
-    del env["CHAT_AGENT_KEEP_ALIVE"]
-    seconds, calls = defaultdict(list), 0
+    """Each round's times by command and case, and the most model calls of any `ask`."""
+    ours, place = (
+        BIN / "chat-agent",
+        Serve(folder, **provider.env, **point_llm_at(provider, folder)),
+    )
+    del place.env["CHAT_AGENT_KEEP_ALIVE"]
+    times, calls = defaultdict(list), 0
     try:
-        # The three cases take turns, so that they share whatever else the machine is doing.
+        # The cases take turns, so that they share whatever else the machine is doing.
         for _ in range(rounds + 1):
             for name, (arguments, theirs) in _PAIRS.items():
-                seconds[name, "llm"].append(timed([llm, *theirs], env, folder, _QUESTION))
+                times[name, "llm"].append(timed([llm, *theirs], place, _QUESTION))
                 provider.reset()
                 for case in ("first", "next"):
-                    seconds[name, case].append(timed([ours, *arguments], env, folder, _QUESTION))
-                timed([ours, "stop"], env, folder, "Stopped")
+                    times[name, case].append(timed([ours, *arguments], place, _QUESTION))
+                subprocess.run([ours, "stop"], env=place.env, capture_output=True, check=True)
                 calls = max(calls, (len(provider.requests) + len(provider.utility_requests)) / 2)
     finally:
-        timed([ours, "stop"], env, folder)
+        subprocess.run([ours, "stop"], env=place.env, capture_output=True)
     # The first round compiles bytecode and makes the databases.
-    return {key: times[1:] for key, times in seconds.items()}, calls
+    return {key: each[1:] for key, each in times.items()}, calls
+
+
+def medians(times, which):
+    """A row for each command: its name, and the median of each case. `which` is 1 for CPU time."""
+    cases = ("llm", "first", "next")
+    return [
+        (name, *(statistics.median(each[which] for each in times[name, case]) for case in cases))
+        for name in _PAIRS
+    ]
 
 
 def main():
@@ -72,10 +92,10 @@ def main():
     if not options.llm:
         parser.error("install llm in an environment of its own, and name it with --llm")
     with TemporaryDirectory() as folder, closing(Provider()) as provider:
-        seconds, calls = measure(options.llm, Path(folder), provider, options.rounds)
-    cases = ("llm", "first", "next")
-    rows = [(name, *(statistics.median(seconds[name, c]) for c in cases)) for name in _PAIRS]
-    table(["Seconds", "llm", "chat-agent, first", "chat-agent, next"], rows)
+        times, calls = measure(options.llm, Path(folder), provider, options.rounds)
+    headings = ["llm", "chat-agent, first", "chat-agent, next"]
+    table(["Seconds", *headings], rows := medians(times, 0))
+    table(["CPU seconds", *headings], medians(times, 1))
     targets = Targets()
     for name, theirs, first, following in rows:
         targets.at_most(f"The first {name}, of llm's time", first / theirs, 1.5)

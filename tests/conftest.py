@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import logins
 from tests.support.agent import Thread
 from tests.support.provider import Provider
-from tests.support.servers import ROOT, SETTING_PREFIXES, DevServer
+from tests.support.servers import ROOT, SETTING_PREFIXES, UNUSED_URL, DevServer
 from tests.support.tool_schemas import share_memory_tool_schemas
 
 # Test modules import these suites, so pytest would not explain their failed assertions.
@@ -72,6 +72,7 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("chat_agent.settings.ENV_FILE", Path(".env"))
     monkeypatch.setenv("CHAT_AGENT_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("CHAT_AGENT_KEEP_ALIVE", "0")
+    monkeypatch.setenv("CHAT_AGENT_URL", UNUSED_URL)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -57,7 +57,8 @@ def test_an_env_file_as_people_save_it_reads_as_a_clean_one(saved):
         ('OPENAI_API_KEY="sk-secret', "line 1"),
     ],
 )
-def test_a_bad_setting_is_one_line_with_its_cause_and_no_key(content, cause):
+def test_a_bad_setting_is_one_line_with_its_cause_and_no_key(content, cause, monkeypatch):
+    monkeypatch.delenv("CHAT_AGENT_URL")
     with pytest.raises(SettingsError, match=cause) as raised:
         load(content)
     assert "\n" not in str(raised.value)

@@ -132,7 +132,7 @@ class ClientSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, alias_generator=_variable, hide_input_in_errors=True)
 
-    url: _Url = "http://127.0.0.1:2024"
+    url: _Url = env_file.DEFAULT_URL
     api_key: _Key | None = None
     graph: str | None = None
     memory: Annotated[Literal["thread", "user"], BeforeValidator(_lower)] = "thread"

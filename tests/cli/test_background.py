@@ -67,6 +67,11 @@ def test_it_is_reused_until_something_changes_and_ends_by_itself(here, place, mo
     eventually(lambda: not servers_at(place))
 
 
+def test_a_command_that_turns_out_to_need_no_server_leaves_none(here, place):
+    assert here("ask", "").code == 2
+    assert (servers_at(place), place.data.exists()) == ([], False)
+
+
 def test_another_data_folder_gets_a_server_of_its_own(here, place, monkeypatch):
     here("ask", "-c", "a", "hi")
     monkeypatch.setenv("CHAT_AGENT_DATA_DIR", "其他 data")

@@ -13,7 +13,7 @@ from tests.support.servers import environment
 AFTER_THE_SHORTCUTS = """
 import sys
 from chat_agent.server.hosts.dev.quick_start import shorten_imports
-shorten_imports(with_metrics=False)
+shorten_imports()
 import httpx, langsmith.schemas, openai, pydantic, structlog.dev
 spared = {"httpx._main", "rich", "openai.types.responses.response"}
 assert not spared & sys.modules.keys()

@@ -32,13 +32,17 @@ def free_port():
         return probe.getsockname()[1]
 
 
+# The default port may be that of the developer's own server, which no test may reach.
+UNUSED_URL = f"http://127.0.0.1:{free_port()}"
+
+
 def environment(**settings):
     """This machine's environment without its user's settings."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(SETTING_PREFIXES)}
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every server compiles the project anew
     quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
     # A server that a command starts for itself must not outlive the test.
-    kept["CHAT_AGENT_KEEP_ALIVE"] = "0"
+    kept |= {"CHAT_AGENT_KEEP_ALIVE": "0", "CHAT_AGENT_URL": UNUSED_URL}
     return {**kept, **quiet, **{name: str(value) for name, value in settings.items()}}
 
 

@@ -7,6 +7,8 @@ import click
 
 from chat_agent.cli.commands import COMMANDS, options
 
+_NEED_NO_SERVER = ("doctor", "documents", "init", "new", "serve", "stop")
+
 
 @click.group(
     commands=COMMANDS,
@@ -23,6 +25,12 @@ from chat_agent.cli.commands import COMMANDS, options
 @click.pass_context
 def cli(context: click.Context) -> None:
     """A chat agent that never forgets. Alone, it goes on with your latest conversation."""
+    from chat_agent.launcher import process
+
+    if context.invoked_subcommand not in _NEED_NO_SERVER:
+        process.spawn_early()
+        context.call_on_close(process.end_unused)
+
     from chat_agent.settings import ignored_env_lines
 
     # `doctor` reports these lines among its checks.

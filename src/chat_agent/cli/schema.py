@@ -31,7 +31,7 @@ class Schema:
             self._validator = jsonschema_rs.validator_for(
                 self._schema, validate_formats=True, retriever=_refuse_to_fetch
             )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
+        except (ValueError, jsonschema_rs.ReferencingError) as error:  # type: ignore[misc]
             reason = one_line(str(getattr(error, "message", error)), 200)
             raise InvalidInput(f"--schema is not a valid JSON Schema: {reason}.") from None
 
@@ -63,7 +63,7 @@ def _problem(error: jsonschema_rs.ValidationError) -> str:
     return one_line(f"{place}: {error.message}" if place else error.message, 300)
 
 
-def _refuse_to_fetch(address: str) -> NoReturn:
+def _refuse_to_fetch(uri: str) -> NoReturn:
     raise ValueError("a $ref must point inside the schema")
 
 

@@ -1,5 +1,6 @@
 """`chat-agent serve`, which runs a server in the foreground, and `chat-agent stop`."""
 
+import socket
 import threading
 import time
 import webbrowser
@@ -12,7 +13,7 @@ from chat_agent.launcher.errors import LaunchError
 from chat_agent.launcher.launch import BackgroundServer
 from chat_agent.launcher.leases import Leases, end_idle_servers
 from chat_agent.launcher.manifest import OUR_MANIFEST, has_own_auth, manifest_to_serve
-from chat_agent.launcher.ports import check_can_listen, is_listening
+from chat_agent.launcher.ports import is_listening
 from chat_agent.settings import ClientSettings, Settings, is_loopback
 
 
@@ -35,7 +36,7 @@ def serve(host: str | None, port: int | None, open_page: bool, adopter: str | No
     end_idle_servers(settings.data_dir)
     if is_loopback(host):
         BackgroundServer(settings, host, port).stop()
-    check_can_listen(host, port)
+    _check_can_listen(host, port)
     # The page shows the download itself, and a developer's own graph may need no local model.
     if not open_page and manifest == OUR_MANIFEST:
         fetch_local_model(settings)
@@ -57,6 +58,18 @@ def stop() -> None:
     if not all(ended):
         raise LaunchError("The background server is in use; it ends when its users have left it.")
     say("Stopped the background server." if ended else "No background server is running.")
+
+
+def _check_can_listen(host: str, port: int) -> None:
+    """Refuse a port that is taken. The dev server would move to another, where nobody looks."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise LaunchError(
+            f"Cannot listen on {host}:{port} ({str(error.strerror).partition(' (')[0]}); "
+            "another server may already be there, so stop it or use --port."
+        ) from None
 
 
 def _announce(host: str, port: int, open_page: bool) -> None:

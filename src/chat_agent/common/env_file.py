@@ -11,6 +11,8 @@ from dotenv.parser import parse_stream
 
 from chat_agent.common.text import fold
 
+# This stands here because launcher/process.py needs it before the settings are imported.
+DEFAULT_URL = "http://127.0.0.1:2024"
 _NAME = re.compile(r"[\w.-]+")
 _QUOTED_WINDOWS_PATH = re.compile(r'[^=]*=\s*"((?:[A-Za-z]:|\.\.?|~)\\(?!\\)[^"]*)"')
 

@@ -1,7 +1,5 @@
 """The background server: commands start it when they need one, share it, and leave it running."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -11,9 +9,9 @@ from chat_agent.launcher.errors import failed_start, unusable_folder
 from chat_agent.launcher.leases import Leases
 from chat_agent.launcher.origin import Origin
 from chat_agent.launcher.ports import background_folder, is_alive, is_listening
+from chat_agent.launcher.process import serve
 from chat_agent.settings import ClientSettings, is_loopback
 
-_MODULE = "chat_agent.server.hosts.dev.background"
 START_SECONDS = 120
 _ORPHAN_SECONDS = 5
 
@@ -104,16 +102,7 @@ class BackgroundServer:
             time.sleep(0.02)
         self._origin.record_start()
         self._leases.start_keep_alive()
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-X", "utf8", "-m", _MODULE, *map(str, self._address)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                # These detach it, so that it outlives this terminal.
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
+        process = serve(*self._address, log)
         try:
             while not is_listening(*self._address):
                 if process.poll() is not None or time.monotonic() > deadline:

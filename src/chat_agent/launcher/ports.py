@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from chat_agent.launcher.errors import LaunchError
-
 # A background server names its data folder in every answer, since its lock files are there.
 _FOLDER_HEADER = "x-chat-agent-folder"
 
@@ -35,18 +33,6 @@ def background_folder(host: str, port: int) -> Path | None:
     """The data folder of the background server there, or None if there is no such server."""
     found = re.search(rf"^{_FOLDER_HEADER}: (\S+)", _answer(host, port), re.M)
     return Path(unquote(found[1], errors="surrogateescape")) if found else None
-
-
-def check_can_listen(host: str, port: int) -> None:
-    """Refuse a port that is taken. The dev server would move to another, where nobody looks."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
-        raise LaunchError(
-            f"Cannot listen on {host}:{port} ({str(error.strerror).partition(' (')[0]}); "
-            "another server may already be there, so stop it or use --port."
-        ) from None
 
 
 def _answer(host: str, port: int) -> str:

@@ -1,5 +1,6 @@
 """The process that a command starts when it finds no server. It ends by itself once it is idle."""
 
+import importlib
 import os
 import signal
 import sys
@@ -14,8 +15,11 @@ from chat_agent.launcher.leases import Leases
 from chat_agent.launcher.manifest import manifest_to_serve
 from chat_agent.launcher.origin import FilesRead, Origin
 from chat_agent.launcher.ports import folder_header, is_listening
+from chat_agent.launcher.process import wait_for_order
+from chat_agent.server.gc_tuning import pause_collector
 from chat_agent.server.hosts.dev.errors import errors_in_one_line
 from chat_agent.server.hosts.dev.main import run
+from chat_agent.server.hosts.dev.quick_start import leave_out_metrics, shorten_imports
 from chat_agent.settings import Settings
 
 _POLL_SECONDS = 0.1
@@ -27,12 +31,21 @@ def serve_until_idle(address: str, port: int) -> None:
     with errors_in_one_line():
         settings, manifest = Settings.load(), manifest_to_serve(only_if_ours=True)
     leases = Leases(settings.data_dir, port)
-    leases.server_lock.acquire()
+    leases.server_lock.acquire(timeout=START_SECONDS)
     # A shell starts background jobs with this signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     watched = (address, port, leases, FilesRead(settings), settings.keep_alive)
     threading.Thread(target=_watch, args=watched, daemon=True).start()
-    run(address, port, manifest, headers=[folder_header(settings.data_dir)], with_metrics=False)
+    run(address, port, manifest, headers=[folder_header(settings.data_dir)])
+
+
+def _import_libraries() -> None:
+    pause_collector()
+    shorten_imports()
+    leave_out_metrics()
+    # An import that fails is made again once there is a log to report it in.
+    with suppress(Exception):
+        importlib.import_module("chat_agent.server.assembly")
 
 
 def _watch(address: str, port: int, leases: Leases, read: FilesRead, keep_alive: float) -> None:
@@ -82,4 +95,6 @@ def _close_to_commands(leases: Leases) -> bool:
 
 
 if __name__ == "__main__":
-    serve_until_idle(sys.argv[1], int(sys.argv[2]))
+    _import_libraries()
+    if wait_for_order():
+        serve_until_idle(sys.argv[1], int(sys.argv[2]))

@@ -27,7 +27,6 @@ def run(
     *,
     adopter: str | None = None,
     headers: Sequence[tuple[str, str]] = (),
-    with_metrics: bool = True,
 ) -> None:
     """Serve until interrupted.
 
@@ -37,10 +36,9 @@ def run(
         manifest: What to serve.
         adopter: A user who is first given what was said before there were keys.
         headers: Names and values to add to every answer.
-        with_metrics: Whether to collect metrics, whose libraries are slow to import.
     """
     pause_collector()
-    shorten_imports(with_metrics=with_metrics)
+    shorten_imports()
     with errors_in_one_line():
         from langgraph_api.cli import run_server
 

@@ -6,7 +6,7 @@ Nothing here is needed for the server to work, and a developer's own code can st
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
@@ -57,17 +57,19 @@ _CONDITIONS: dict[str, Sequence[_Condition]] = {
     "langsmith.schemas": [_models_built_on_first_use],
     "structlog.dev": [partial(_without, "rich")],  # That only colours tracebacks.
 }
-_WITHOUT_METRICS: dict[str, Sequence[_Condition]] = {
-    "langgraph_api.metrics_otlp": [partial(_without, "opentelemetry.exporter")],
-}
 
 
-def shorten_imports(*, with_metrics: bool) -> None:
-    """Call before the libraries are imported. Without metrics, the route /metrics says little."""
+@cache
+def shorten_imports() -> None:
+    """Call before the libraries are imported. A second call does nothing."""
     import_lazily(_LAZY_PACKAGES)
-    sys.meta_path.insert(
-        0, _Finder(_CONDITIONS if with_metrics else _CONDITIONS | _WITHOUT_METRICS)
-    )
+    sys.meta_path.insert(0, _Finder(_CONDITIONS))
+
+
+def leave_out_metrics() -> None:
+    """Call before the server is imported. Its route /metrics then says little."""
+    conditions = {"langgraph_api.metrics_otlp": [partial(_without, "opentelemetry.exporter")]}
+    sys.meta_path.insert(0, _Finder(conditions))
 
 
 class _Finder(MetaPathFinder):
