@@ -18,7 +18,7 @@ FACT = "The fuse is behind the green panel."
 def test_a_file_is_cited_downloaded_exported_and_deleted(connect, model, tmp_path):
     client = connect()
     # The padding makes the original take several pieces in the store.
-    data = pdf(["Hello"], [FACT]) + b"\n%" + uuid4().hex.encode() * 40_000
+    data = pdf(["Hello"], [FACT]) + b"\n%" + uuid4().hex.encode() * 18_000
     (tmp_path / "说明.pdf").write_bytes(data)
     conversation = client.conversation()
     model.script("Behind the panel [2].")
