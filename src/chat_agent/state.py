@@ -1,7 +1,6 @@
 """What a thread stores: its messages, with each checkpoint holding only what changed."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Annotated, Any, Required
 
 from langchain.agents import AgentState
@@ -11,6 +10,8 @@ from langgraph.channels import DeltaChannel
 
 # This name is private, but LangGraph gives messages stable ids only when it is the reducer.
 from langgraph.graph.message import _messages_delta_reducer
+
+from chat_agent.messages.overview import has_any_id
 
 
 class _Messages(DeltaChannel[list[AnyMessage]]):
@@ -36,7 +37,7 @@ class _Messages(DeltaChannel[list[AnyMessage]]):
         kinds = {type(message) for message in (*old[:1], *new)}
         if not all(issubclass(k, BaseMessage) and not issubclass(k, RemoveMessage) for k in kinds):
             return False
-        if not new or not {m.id for m in new}.isdisjoint(map(attrgetter("id"), old)):
+        if not new or has_any_id(old, [message.id for message in new]):
             return False
         self.value = old + self.reducer([], [new])
         return True

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -20,6 +19,7 @@ from chat_agent.memory.limits import Limits
 from chat_agent.memory.recall.documents import with_documents
 from chat_agent.messages.content import text_of
 from chat_agent.messages.notes import read_notes, with_notes
+from chat_agent.messages.overview import with_blocks
 from chat_agent.messages.warnings import add_warnings
 
 
@@ -98,9 +98,7 @@ class DocumentsMiddleware(StepMiddleware):
 
 
 def _may_hold_a_file(messages: Sequence[AnyMessage]) -> bool:
-    # Every turn walks the whole transcript here, so plain texts are skipped without running Python.
-    lists = filter(list.__instancecheck__, map(attrgetter("content"), messages))
-    blocks = (block for content in lists for block in content)
+    blocks = (block for message in with_blocks(messages) for block in message.content)
     return any(isinstance(block, dict) and "file" in str(block.get("type")) for block in blocks)
 
 

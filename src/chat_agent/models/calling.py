@@ -5,7 +5,6 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
-from operator import attrgetter
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +15,7 @@ from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, s
 from chat_agent.context import current_thread
 from chat_agent.messages.content import unreadable_attachments
 from chat_agent.messages.notes import read_notes, with_notes
+from chat_agent.messages.overview import has_any_id
 from chat_agent.messages.repair import with_text
 from chat_agent.messages.warnings import add_warnings
 from chat_agent.models.clean import EMPTY, BadReply, clean_reply
@@ -173,7 +173,7 @@ def _cleaned(reply: AIMessage, transcript: list[AnyMessage], tools: list[Any]) -
     used_ids = (call["id"] or "" for old in replies for call in old.tool_calls)
     cleaned = clean_reply(reply, used_ids, tools)
     # A server that reuses a completion's id would overwrite the reply that had it.
-    if not cleaned.id or cleaned.id in map(attrgetter("id"), transcript):
+    if not cleaned.id or has_any_id(transcript, [cleaned.id]):
         cleaned.id = str(uuid4())
     return cleaned
 

@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall
 from langchain_core.messages.tool import tool_call
 
 from chat_agent.messages.notes import Notes, read_notes, waiting_for_staff, with_notes
+from chat_agent.messages.overview import with_tool_calls
 
 
 def with_earlier_calls(
@@ -20,11 +21,7 @@ def with_earlier_calls(
     reply = result[-1] if result else None
     if not isinstance(reply, AIMessage) or not _can_wait(reply):
         return result
-    earlier = [
-        message
-        for message in transcript
-        if isinstance(message, AIMessage) and message.tool_calls and _calls_left_in(message)
-    ]
+    earlier = [message for message in with_tool_calls(transcript) if _calls_left_in(message)]
     if not earlier:
         return result
     calls, notes = list(reply.tool_calls), read_notes(reply)
