@@ -78,6 +78,11 @@ def test_a_comment_in_a_code_block_is_no_heading():
     assert piece_with("later", "a.md", b"# Setup\n```\n# install\n```\nlater")[0] == "Setup"
 
 
+def test_a_heading_is_a_piece_of_its_own_only_if_no_section_is_under_it():
+    pieces = read("a.md", b"# Shop\n## Hours\nNine.\n## Closed today", LIMITS).pieces
+    assert [text for _, text in pieces] == ["## Hours\n\nNine.", "## Closed today"]
+
+
 def test_a_cell_that_spans_rows_is_in_each():
     page = b"<table><tr><th>Zone<th>City<tr><td rowspan=2>East<td>Suzhou<tr><td>Wuxi</table>"
     assert piece_with("Wuxi", "a.html", page)[1] == "Zone | City\nEast | Suzhou\nEast | Wuxi"

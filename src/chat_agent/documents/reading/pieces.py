@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise, zip_longest
+from itertools import chain, groupby, pairwise, zip_longest
 
 from chat_agent.documents.reading.types import Prose, Table
 
@@ -26,6 +26,14 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,]*%?")
 
 def pieces_of(blocks: Iterable[Prose | Table]) -> Iterator[Prose]:
     """Join short paragraphs of one place, split long ones, and give every row its header."""
+    for piece, following in pairwise(chain(_cut(blocks), [Prose("", "")])):
+        # A heading with nothing of its own is already in the place of the section under it.
+        is_heading = piece.text.lstrip("# ") == piece.place.rpartition(" › ")[2]
+        if not (is_heading and following.place.startswith(f"{piece.place} › ")):
+            yield piece
+
+
+def _cut(blocks: Iterable[Prose | Table]) -> Iterator[Prose]:
     for (kind, place), group in groupby(blocks, lambda block: (type(block), block.place)):
         if kind is Prose:
             yield from _prose(place, [block.text for block in group if isinstance(block, Prose)])

@@ -14,7 +14,8 @@ _MOST_MEMORY = 2 * 2**30
 def serve() -> None:
     """Read files until the input ends. Each comes as a line of JSON, followed by its bytes."""
     if sys.platform != "win32":
-        os.nice(10)
+        # Turns come first. With a still lower priority, a busy machine would make files time out.
+        os.nice(5)
     if sys.platform == "linux":
         import resource
 
