@@ -11,11 +11,25 @@ import runpy
 import signal
 import sys
 
-# Neither our package nor the LangGraph server is here, since both read settings as they are
-# imported. Nor is gRPC, which does not survive a fork.
+# The LangGraph server, our graph, our app and our terminal are not here, since they read the
+# environment as they are imported. Nor is gRPC, which does not survive a fork.
+LEFT_OUT = ("chat_agent.cli", "chat_agent.graph", "chat_agent.server.app", "grpc", "langgraph_api")
 LIBRARIES = (
+    "anyio._backends._asyncio",
+    "chat_agent.documents.middleware",
+    "chat_agent.server.assembly",
+    "chat_agent.server.hosts.dev.host",
+    "chat_agent.server.openai_api.routes",
+    "chat_agent.server.page.routes",
+    "chat_agent.server.routes",
+    "chat_agent.tools.loading",
+    "chat_agent.tools.toolbox",
+    "croniter",
     "fastapi",
     "filelock",
+    "google.protobuf.struct_pb2",
+    "httpcore",
+    "httpcore2",
     "httpx2",
     "jsonschema_rs",
     "langchain.agents.middleware",
@@ -27,10 +41,14 @@ LIBRARIES = (
     "markdown_it",
     "numpy",
     "openai.resources.chat",
+    "opentelemetry.exporter.otlp.proto.http.metric_exporter",
     "opentelemetry.sdk.metrics",
     "opentelemetry.sdk.trace",
     "prometheus_client",
+    "prompt_toolkit",
+    "rich.markdown",
     "snowballstemmer",
+    "sse_starlette",
     "structlog",
     "uvicorn",
     "yaml",
@@ -41,8 +59,10 @@ def import_libraries():
     gc.disable()
     for name in LIBRARIES:
         importlib.import_module(name)
-    assert not {"chat_agent", "grpc", "langgraph_api"} & set(sys.modules)
+    assert not set(LEFT_OUT) & set(sys.modules)
     gc.freeze()
+    # What a child imports stays too, so collecting it often would only take time.
+    gc.set_threshold(100_000)
     gc.enable()
 
 
@@ -69,11 +89,13 @@ def answer_requests():
             os.kill(pid, signal.SIGKILL)
 
 
-def run_script(command, cwd, env, log):
+def run_script(command, cwd, env, streams):
     """Take on the surroundings that a new process would have, and run the command's script."""
-    with open(os.devnull, "rb") as nothing, open(log, "ab") as output:  # noqa: PTH123
-        for number, file in enumerate([nothing, output, output]):
+    for number, path in enumerate(streams):
+        with open(path, "ab" if number else "rb") as file:  # noqa: PTH123
             os.dup2(file.fileno(), number)
+    # The old reader may still hold some of the requests.
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)

@@ -3,14 +3,16 @@
 import atexit
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 # Python and the libraries read these as they load, which in a fork has already happened.
-_READ_AT_IMPORT = ("PYTHON", "LANGGRAPH_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "OPENAI_LOG")
+_READ_AT_IMPORT = ("PYTHON", "LANG", "LC_", "OTEL_", "OPENAI_LOG")
 
 
 class Forker:
@@ -29,8 +31,25 @@ class Forker:
 
     def start(self, command, *, cwd, env, log):
         """Run a Python script with its arguments, and append all that it prints to `log`."""
-        paths = {"cwd": str(cwd.absolute()), "log": str(log.absolute())}
-        return ForkedProcess(self, self.ask(command=list(map(str, command)), env=env, **paths))
+        return self._start(command, cwd, env, [os.devnull, log, log])
+
+    def run(self, command, *, cwd, env, input, timeout):
+        """Run a Python script to its end, as `subprocess.run` does with `capture_output`."""
+        with TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("in", "out", "err")]
+            streams[0].write_bytes(input)
+            process = self._start(command, cwd, env, streams)
+            try:
+                process.wait(timeout)
+            finally:
+                process.send_signal(signal.SIGKILL)
+            output = (stream.read_bytes() for stream in streams[1:])
+            return subprocess.CompletedProcess(command, process.returncode, *output)
+
+    def _start(self, command, cwd, env, streams):
+        cwd, *streams = (str(Path(path).absolute()) for path in (cwd, *streams))
+        command = [os.fsdecode(part) for part in command]
+        return ForkedProcess(self, self.ask(command=command, cwd=cwd, env=env, streams=streams))
 
     def ask(self, **request):
         with self._lock:

@@ -192,8 +192,10 @@ class Serve(Server):
 
 def run_command(*arguments, env, cwd, input="", program=BIN / "chat-agent"):
     data = input.encode() if isinstance(input, str) else input
-    done = subprocess.run(
-        [program, *arguments], env=env, cwd=cwd, input=data, capture_output=True, timeout=300
-    )
+    command, surroundings = [program, *arguments], {"env": env, "cwd": cwd, "input": data}
+    if program == BIN / "chat-agent" and FORKER.can_start(env):
+        done = FORKER.run(command, timeout=300, **surroundings)
+    else:
+        done = subprocess.run(command, capture_output=True, timeout=300, **surroundings)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     return done
