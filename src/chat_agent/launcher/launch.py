@@ -9,7 +9,7 @@ from chat_agent.launcher.errors import failed_start, unusable_folder
 from chat_agent.launcher.leases import Leases
 from chat_agent.launcher.origin import Origin
 from chat_agent.launcher.ports import background_folder, is_alive, is_listening
-from chat_agent.launcher.process import serve
+from chat_agent.launcher.process import end_unused, serve
 from chat_agent.settings import ClientSettings, is_loopback
 
 START_SECONDS = 120
@@ -67,6 +67,7 @@ class BackgroundServer:
         with ExitStack() as stack:
             try:
                 self._settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+                self._leave_start_to_others()
                 stack.enter_context(self._leases.lease(self._settings.keep_alive))
             except OSError as error:
                 raise unusable_folder(self._settings.data_dir, error) from None
@@ -79,19 +80,27 @@ class BackgroundServer:
 
     def start_if_needed(self, starting: Starting) -> None:
         """Start it unless something answers at its address. `starting` wraps such a start."""
-        if is_alive(*self._address):
-            return
         try:
+            if is_alive(*self._address):
+                return
             # A data folder has one server at a time, and an idle one on another port gives way.
             for other in Leases.of_running_servers(self._settings.data_dir):
                 if other.folder != self._leases.folder:
                     other.end_server()
+            self._leave_start_to_others()
             with self._leases.startup_lock:
                 if not is_alive(*self._address):
                     with starting():
                         self._start()
         except OSError as error:
             raise unusable_folder(self._settings.data_dir, error) from None
+        finally:
+            end_unused()
+
+    def _leave_start_to_others(self) -> None:
+        """Of many commands that begin at once, only one should go on loading a server."""
+        if self._leases.is_starting():
+            end_unused()
 
     def _start(self) -> None:
         deadline, log = time.monotonic() + START_SECONDS, self._settings.data_dir / "server.log"
