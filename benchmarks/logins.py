@@ -67,6 +67,10 @@ async def under_load(servers, provider, credentials, options):
         cpu[kind] += used
         answered[kind] += len(trial.waits)
         wrong += trial.counts.total()
+    # Turns that time out on a starved machine would make the ratios meaningless.
+    asked = options.rounds * options.conversations * options.turns
+    if min(answered.values()) < 0.9 * asked:
+        raise SystemExit(f"Too few of {asked} turns were answered to compare: {dict(answered)}.")
     measures = {"Load, ms a turn": seconds, "Load, CPU ms a turn": cpu}
     return wrong, {
         name: {kind: 1000 * spent[kind] / answered[kind] for kind in _KINDS}
