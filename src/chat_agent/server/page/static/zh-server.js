@@ -138,6 +138,8 @@ export default {
   "No call is waiting for approval.": "没有等待批准的调用。",
   "No question is waiting for an answer.": "没有等待回答的问题。",
   "The message is empty; type something.": "消息是空的，请输入内容。",
+  "A reply is being written; stop it, or wait for it.": "正在生成回复，请先停止或等它完成。",
+  "That message has {}.": "那条消息没有这个版本。",
   "There is nothing to retry.": "没有可以重试的内容。",
   "There is already a conversation named {}.": "已经有一个名为 {} 的对话了。",
   "A conversation's name is 1 to {} characters of text.": "对话的名称应为 1 到 {} 个字符。",
