@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import cache, lru_cache
 
-import snowballstemmer
-
 from chat_agent.common.text import fold
 
 # These scripts have no spaces. Indexing pairs of characters does as well as a word segmenter.
@@ -133,6 +131,9 @@ def _weight(term: str) -> float:
 
 @lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
+    # This imports thirty languages, which a server that is starting does not need yet.
+    import snowballstemmer
+
     # A stemmer keeps state, so threads cannot share one.
     return str(snowballstemmer.stemmer("english").stemWord(word))
 
