@@ -4,7 +4,8 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import aclosing
 from functools import partial
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai._streaming import ServerSentEvent, SSEDecoder
 from pydantic import Field, PrivateAttr, SecretStr
 
+from chat_agent.models.batches import in_batches
 from chat_agent.models.draft import Draft, current_draft
 from chat_agent.models.endpoint import Endpoint
 from chat_agent.models.errors import BodyError, ModelError
@@ -105,9 +107,9 @@ class ChatEndpoint(BaseChatOpenAI):
                 data = map(partial(reply.in_time, self.silence), stream.response.iter_bytes())
                 if _STREAMED in stream.response.headers.get("content-type", _STREAMED):
                     for event in SSEDecoder().iter_bytes(data):
-                        yield from reply.feed(_chunk(event))
+                        yield from reply.feed([_chunk(event)])
                 else:
-                    yield from reply.feed(self._whole(b"".join(data)))
+                    yield from reply.feed([self._whole(b"".join(data))])
         except Exception as error:
             if not reply.survives(error):
                 raise self._explained(error) from None
@@ -125,13 +127,12 @@ class ChatEndpoint(BaseChatOpenAI):
             ) as stream:
                 data = (reply.in_time(self.silence, b) async for b in stream.response.aiter_bytes())
                 if _STREAMED in stream.response.headers.get("content-type", _STREAMED):
-                    async for event in SSEDecoder().aiter_bytes(data):
-                        for shown in reply.feed(_chunk(event)):
-                            yield shown
-                        # Chunks that are already buffered would otherwise keep other users waiting.
-                        await asyncio.sleep(0)
+                    async with aclosing(in_batches(SSEDecoder().aiter_bytes(data))) as batches:
+                        async for events in batches:
+                            for shown in reply.feed(map(_chunk, events)):
+                                yield shown
                 else:
-                    for shown in reply.feed(self._whole(b"".join([b async for b in data]))):
+                    for shown in reply.feed([self._whole(b"".join([b async for b in data]))]):
                         yield shown
         except Exception as error:
             if not reply.survives(error):
@@ -207,8 +208,15 @@ class _Reply:
         """Whether the reply is whole despite this end of its stream."""
         return isinstance(error, _Done) or (self._reader.ended and not isinstance(error, BodyError))
 
-    def feed(self, chunk: Any) -> Iterator[ChatGenerationChunk]:
-        """Take a raw chunk, and yield whatever new text can be shown."""
+    def feed(self, chunks: Iterable[Any]) -> Iterator[ChatGenerationChunk]:
+        """Take raw chunks, and yield as one whatever new text can be shown."""
+        reasoning = text = ""
+        for more_reasoning, more_text in map(self._read, chunks):
+            reasoning, text = reasoning + more_reasoning, text + more_text
+        if shown := self._showing.advance(reasoning, text):
+            yield ChatGenerationChunk(message=shown)
+
+    def _read(self, chunk: Any) -> tuple[str, str]:
         progress = self._reader.progress
         if isinstance(chunk, list) and chunk:  # Gemini wraps an error in a list.
             chunk = chunk[0]
@@ -220,8 +228,7 @@ class _Reply:
             raise BodyError("the reply was not in OpenAI's format") from None
         if self._reader.progress > progress:
             self._heard_at = time.monotonic()
-        if shown := self._showing.advance(*new):
-            yield ChatGenerationChunk(message=shown)
+        return new
 
     def finish(self) -> ChatGenerationChunk:
         """Return the last chunk, with the remaining text, the tool calls and the usage."""
