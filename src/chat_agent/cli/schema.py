@@ -27,12 +27,19 @@ class Schema:
 
     def __init__(self, given: str) -> None:
         self._schema = _read(given)
+        outside: list[str] = []
+
+        def refuse_to_fetch(uri: str) -> NoReturn:
+            outside.append(uri)
+            raise LookupError(uri)
+
         try:
             self._validator = jsonschema_rs.validator_for(
-                self._schema, validate_formats=True, retriever=_refuse_to_fetch
+                self._schema, validate_formats=True, retriever=refuse_to_fetch
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:  # type: ignore[misc]
-            reason = one_line(str(getattr(error, "message", error)), 200)
+            said = one_line(str(getattr(error, "message", error)), 200)
+            reason = "a $ref must point inside the schema" if outside else said
             raise InvalidInput(f"--schema is not a valid JSON Schema: {reason}.") from None
 
     def instructions(self, mismatch: Mismatch | None) -> str:
@@ -61,10 +68,6 @@ class Schema:
 def _problem(error: jsonschema_rs.ValidationError) -> str:
     place = "/".join(map(str, error.instance_path))
     return one_line(f"{place}: {error.message}" if place else error.message, 300)
-
-
-def _refuse_to_fetch(uri: str) -> NoReturn:
-    raise ValueError("a $ref must point inside the schema")
 
 
 def _read(given: str) -> dict[str, Any]:
