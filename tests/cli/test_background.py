@@ -50,7 +50,8 @@ def test_it_is_reused_until_something_changes_and_ends_by_itself(here, place, mo
     # While another command uses the server, a change can only be warned of.
     with Leases(place.data, place.port).lease(keep_alive=300):
         Path("motto.txt").write_text("second motto")
-        assert "ignores your changes" in here("list").err
+        # The server notes what it has read a moment after a turn ends.
+        eventually(lambda: "ignores your changes" in here("list").err)
         monkeypatch.setenv("CHAT_AGENT_MODEL", "another")
         assert "ignores CHAT_AGENT_MODEL" in here("ask", "-c", "a", "hi").err
         assert model.requests[-1]["model"] == "test-model"

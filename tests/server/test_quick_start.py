@@ -3,6 +3,7 @@
 import importlib
 import subprocess
 import sys
+from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,9 @@ assert Mine.__pydantic_complete__
 def package(monkeypatch, tmp_path):
     """Imports a package lazily, given its `__init__.py`. Its module `part` defines `one`."""
     monkeypatch.syspath_prepend(tmp_path)
+    # The MCP library installs a loader of its own, and `import_lazily` leaves other loaders alone.
+    finder = FileFinder(str(tmp_path), (SourceFileLoader, [".py"]))
+    monkeypatch.setitem(sys.path_importer_cache, str(tmp_path), finder)
     monkeypatch.setattr(sys, "meta_path", [*sys.meta_path])
     import_lazily(["sample"])
 
