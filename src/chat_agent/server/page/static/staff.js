@@ -36,13 +36,19 @@ export function showCount(queue) {
 
 /** Nothing tells the page that staff have decided, so it asks while a call waits for them. */
 export async function watchForDecision(currentConversation) {
+  // The conversation's own copy of its thread will not do, since a new title updates that too.
+  let lastRead = null;
   for (;;) {
     await pause(DECISION_PAUSE);
     const conversation = currentConversation();
     if (document.hidden || !conversation.waiting?.for_staff || conversation.run) continue;
-    const thread = await threads.get(conversation.id).catch(() => conversation.thread);
-    const { status, active_at: time } = conversation.thread;
-    const hasChanged = thread.status !== status || thread.active_at !== time;
-    if (hasChanged) await conversation.refresh().catch(() => {});
+    try {
+      const { thread_id: id, status, active_at: time } = await threads.get(conversation.id);
+      const now = [id, status, time].join();
+      if (now !== lastRead) await conversation.refresh();
+      lastRead = now;
+    } catch {
+      // The next round asks again.
+    }
   }
 }
