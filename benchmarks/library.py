@@ -64,7 +64,7 @@ def served(documents, data, pages):
         starts, turns = [[], []], [[], []]
         for attempt in range(_STARTS):
             for times, (server, provider) in zip(starts, servers, strict=True):
-                server.cold = provider.records = True
+                provider.records = True
                 if attempt:
                     server.kill()
                 stack.callback(server.start().kill)

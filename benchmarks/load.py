@@ -20,7 +20,7 @@ from tests.support.servers import Serve
 
 _KEYS = {f"user{number}": f"benchmark-key-{number:04}" for number in range(20)}
 _FAILING = 0.05
-# The agent retries the first three. The last fails its turn.
+# The agent retries the first three as they are, and the last in another form.
 _FAILURES = (Refusal(500), Refusal(429), say("Half a rep", drop=True), Refusal(400))
 _TAG = re.compile(r"<(\d+)\.(\d+)>")
 _LONGEST_SECONDS = 900

@@ -30,7 +30,10 @@ def prepared(kind, **settings):
     """A server or a cluster that has yet to be started, and its endpoint."""
     with TemporaryDirectory() as folder, closing(Provider()) as provider:
         provider.records = False
-        yield kind(folder, **provider.env, **settings), provider
+        server = kind(folder, **provider.env, **settings)
+        # The tests' forked servers skip the imports, so their start and their memory would mislead.
+        server.cold = True
+        yield server, provider
 
 
 def memory_megabytes(server):
