@@ -2,8 +2,10 @@
 
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain.agents import factory
 from langchain_core.messages import AIMessage, HumanMessage
 
+from chat_agent import state
 from chat_agent.messages.overview import has_any_id, with_blocks, with_tool_calls
 
 _START = [HumanMessage("hello", id=str(number)) for number in range(100)]
@@ -12,6 +14,7 @@ _POOL = [
     HumanMessage([{"type": "text", "text": "blocks"}], id="a"),
     AIMessage("plain", id="b"),
     AIMessage("", id="c", tool_calls=[{"name": "clock", "args": {}, "id": "call"}]),
+    AIMessage("", id="d", invalid_tool_calls=[{"name": "clock", "args": "{", "id": "cut"}]),
 ]
 
 
@@ -31,3 +34,24 @@ def test_an_id_that_is_given_later_is_seen():
     assert not has_any_id(messages, ["late"])
     messages[-1].id = "late"
     assert has_any_id(messages, ["late"])
+
+
+@given(st.lists(st.tuples(st.integers(1, 99), st.sampled_from(_POOL)), max_size=6))
+def test_a_change_at_any_depth_is_seen(changes):
+    messages = list(_START)
+    for position, message in changes:
+        messages[position] = message
+        assert with_tool_calls(messages) == [m for m in messages if m is _POOL[3]]
+        ours = factory._patch_invalid_tool_calls(messages)
+        langchains = state._answer_invalid_calls(messages)
+        assert [(m.type, m.content) for m in ours] == [(m.type, m.content) for m in langchains]
+
+
+def test_langchain_walks_only_a_transcript_that_may_need_it(monkeypatch):
+    walked = []
+    monkeypatch.setattr(state, "_answer_invalid_calls", walked.append)
+    unknown = [HumanMessage("from another agent", id="other"), *_START]
+    with_blocks(_START)
+    for messages in (_START, [*_START, _POOL[4]], unknown):
+        factory._patch_invalid_tool_calls(messages)
+    assert walked == [[*_START, _POOL[4]], unknown]

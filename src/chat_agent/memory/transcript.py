@@ -1,12 +1,11 @@
 """What memory works out about a thread's messages, kept so that a turn pays only for new ones."""
 
 import hashlib
-import operator
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, compress, count
+from itertools import chain
 
 from langchain_core.messages import AnyMessage
 
@@ -15,6 +14,7 @@ from chat_agent.memory.recall.passages import Passage, passages_of
 from chat_agent.memory.tokens import count_message
 from chat_agent.messages.content import said_in
 from chat_agent.messages.notes import Notes, parse_time, read_notes
+from chat_agent.messages.overview import changed_positions
 from chat_agent.messages.repair import is_withheld, role_of
 
 # These tools' results only repeat history, so they are neither summarised nor recalled.
@@ -100,8 +100,7 @@ def time_of(entries: Sequence[Entry], entry: Entry) -> datetime | None:
 
 def _same_start(old: Sequence[AnyMessage], new: Sequence[AnyMessage]) -> int:
     """Count the leading messages that are the same in both."""
-    # Nearly all are the very same objects, and these are skipped without running any Python.
-    for position in compress(count(), map(operator.is_not, old, new)):
+    for position in changed_positions(old, new):
         if old[position].__dict__ != new[position].__dict__:
             return position
     return min(len(old), len(new))

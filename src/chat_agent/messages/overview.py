@@ -17,6 +17,17 @@ from langchain_core.messages import AIMessage, AnyMessage
 
 # A shorter transcript is quick to read, and must not push a long one out of the cache.
 _SHORTEST_KEPT = 100
+# From one turn to the next, a transcript seldom changes before this many of its last messages.
+_TAIL = 50
+
+
+def changed_positions(old: Sequence[object], new: Sequence[object]) -> Iterator[int]:
+    """Yield the positions at which two transcripts may differ, as far as the shorter one goes."""
+    start = max(0, min(len(old), len(new)) - _TAIL)
+    # Python compares two lists of the same objects at once, but other objects field by field.
+    if start and not (old[start] is new[start] and old[:start] == new[:start]):
+        start = 0
+    return compress(count(start), map(operator.is_not, old[start:], new[start:]))
 
 
 class _Overview:
@@ -24,16 +35,17 @@ class _Overview:
         self.ids: Counter[str | None] = Counter()
         self.with_blocks: list[int] = []
         self.with_calls: list[int] = []
+        self.with_invalid_calls: list[int] = []
         self._messages: list[AnyMessage | None] = []
         self._ids_in_order: list[str | None] = []
 
     def sync(self, messages: Sequence[AnyMessage]) -> None:
         """Read the messages from the first one that is not the object seen there before."""
-        different = compress(count(), map(operator.is_not, self._messages, messages))
+        different = changed_positions(self._messages, messages)
         same = next(different, min(len(self._messages), len(messages)))
         self.ids.subtract(self._ids_in_order[same:])
         del self._messages[same:], self._ids_in_order[same:]
-        for positions in (self.with_blocks, self.with_calls):
+        for positions in (self.with_blocks, self.with_calls, self.with_invalid_calls):
             del positions[bisect_left(positions, same) :]
         for position, message in enumerate(messages[same:], same):
             # LangGraph gives a message its id in place, so one that has none must be read again.
@@ -43,6 +55,8 @@ class _Overview:
                 self.with_blocks.append(position)
             if isinstance(message, AIMessage) and message.tool_calls:
                 self.with_calls.append(position)
+            if isinstance(message, AIMessage) and message.invalid_tool_calls:
+                self.with_invalid_calls.append(position)
         self.ids.update(self._ids_in_order[same:])
 
 
@@ -77,3 +91,11 @@ def with_tool_calls(messages: Sequence[AnyMessage]) -> list[AIMessage]:
     with _overview_of(messages) as overview:
         found = (messages[position] for position in overview.with_calls)
         return [message for message in found if isinstance(message, AIMessage)]
+
+
+def may_have_invalid_calls(messages: Sequence[AnyMessage]) -> bool:
+    """Whether a reply has a call that could not be parsed, or the transcript is not known here."""
+    if len(messages) < _SHORTEST_KEPT or getattr(messages[0], "id", "") not in _overviews:
+        return True
+    with _overview_of(messages) as overview:
+        return bool(overview.with_invalid_calls)
