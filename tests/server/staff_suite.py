@@ -173,6 +173,31 @@ def test_the_customer_goes_on_chatting_and_keeps_their_place(site, asked, staff,
     assert asked.send("Thanks").pending == []
 
 
+@pytest.mark.parametrize("change", ["edit", "retry", "undo"])
+def test_changing_a_later_turn_leaves_the_call_waiting(site, asked, staff, model, user, change):
+    asked.send("helo")
+    model.script("Hello!")
+    if change == "undo":
+        asked.undo()
+        reply = asked.send("hello")
+    else:
+        reply = asked.edit(asked.history()[2], "hello") if change == "edit" else asked.retry()
+    assert (reply.text, reply.pending) == ("Hello!", [ToolCall("refund", {"amount": 5})])
+    queued(staff, user)[0].approve()
+    assert paid(site, user) == [5]
+
+
+def test_a_call_that_was_decided_in_one_version_waits_in_no_other(site, asked, staff, model, user):
+    asked.send("helo")
+    asked.edit(asked.history()[2], "hello")
+    queued(staff, user)[0].approve()
+    assert asked.edit(asked.history()[2], "hi").pending == []
+    assert "do not repeat it" in model.last_prompt
+    asked.switch(asked.history()[2], 1)
+    assert asked.retry().pending == asked.send("Any news?").pending == []
+    assert paid(site, user) == [5]
+
+
 def test_staff_cannot_decide_on_what_they_saw_before_the_customer_wrote(site, asked, staff, user):
     (seen,) = queued(staff, user)
     asked.send("Please do not, I found it")
@@ -247,6 +272,22 @@ def test_staff_read_and_search_conversations_but_do_not_write_in_them(asked, sho
     for look in (shopper.conversations, lambda **everyone: shopper.search("a", **everyone)):
         with pytest.raises(AccessDenied, match="Only staff"):
             look(everyone=True)
+
+
+def test_the_terminal_changes_only_the_arguments_given_and_says_that_a_decision_stands(
+    site,
+    asked,
+    model,
+    user,
+    command,  # noqa: F811
+    monkeypatch,
+):
+    monkeypatch.setenv("CHAT_AGENT_URL", site[-1].url)
+    monkeypatch.setenv("CHAT_AGENT_API_KEY", "key-of-lead")
+    model.script(Refusal(401))
+    done = command("approve", asked.id, "--args", '{"note": "checked"}')
+    assert (done.code, paid(site, user)) == (1, [5])
+    assert "The decision was carried out" in done.err
 
 
 def test_staff_work_in_the_terminal(site, asked, staff, user, command, monkeypatch):  # noqa: F811

@@ -10,7 +10,7 @@ from chat_agent.cli.connecting import connected
 from chat_agent.cli.lookup import existing, short_id
 from chat_agent.cli.reply_view import ReplyView
 from chat_agent.cli.screen import escaped_json, say, warn, when, write_json
-from chat_agent.client import Conversation, InvalidInput, ToolCall
+from chat_agent.client import Conversation, InvalidInput, RunFailed, ToolCall
 from chat_agent.common.text import one_line
 
 
@@ -45,13 +45,22 @@ def decide(name: str | None, decision: dict[str, Any], yes: bool) -> None:
             raise InvalidInput("No call is waiting for approval.")
         if decision["type"] == "edit" and len(calls) > 1:
             raise InvalidInput(f"--args is for one call, but {len(calls)} are waiting.")
+        if decision["type"] == "edit":
+            args = calls[0].args | decision["edited_action"]["args"]
+            decision = {"type": "edit", "edited_action": {"args": args}}
         say(_about(conversation), "bold")
         for call in calls:
             say(f"  {escaped_json(render.call_text(call))}")
         if not yes and sys.stdin.isatty():
             click.confirm("Reject?" if decision["type"] == "reject" else "Approve?", abort=True)
-        with ReplyView() as view:
-            conversation.decide([decision] * len(calls), on_event=view.show)
+        try:
+            with ReplyView() as view:
+                conversation.decide([decision] * len(calls), on_event=view.show)
+        except RunFailed as error:
+            if conversation.pending():
+                raise
+            said = f"The decision was carried out, but the user's reply failed: {error}"
+            raise RunFailed(said) from None
 
 
 def show_decisions(limit: int, as_json: bool) -> None:

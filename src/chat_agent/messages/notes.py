@@ -62,6 +62,7 @@ class Notes(TypedDict, total=False):
     held: list[str]  # The ids of the tool calls that need approval.
     for_staff: list[str]  # The ids of those among them that need it from staff.
     moved: bool  # The user wrote again while those waited, so they wait in a later reply.
+    origins: dict[str, str]  # By a moved call's id, what identifies all its copies.
     waiting_since: str  # When the calls that were moved to this reply first waited.
     decisions: list[Decision]
     approved: list[str]  # The ids of the tool calls that were approved.

@@ -37,7 +37,10 @@ _WAITS_FOR_STAFF = (
     "This call has not run: it waits for the staff's decision. "
     "It stays in their queue while the conversation goes on, so do not repeat it."
 )
-_MOVED = "This call did not run here: it was still waiting for the staff when the user wrote again."
+_MOVED = (
+    "This call was still waiting for the staff when the user wrote again. "
+    "It stayed in their queue, and they may have run it since, so do not repeat it."
+)
 _REFUSED_RESULT = "This result is left out: the provider's moderation refused it."
 _NO_ANSWER = "[This turn ended without an answer.]"
 _OPENING = "[The conversation starts.]"

@@ -1,6 +1,6 @@
 """The record of what was decided about calls that waited for staff. This layout is stored data.
 
-    chat-agent / decisions / <user>    one item for each decision
+    chat-agent / decisions / <user>    one item for each decision, by its call's origin
     chat-agent / decisions / erased    those of users who have erased themselves
 
 A reply notes its decisions too, but its user can undo or delete that. Every call here blocks.
@@ -16,6 +16,7 @@ from langgraph.store.base import BaseStore, PutOp
 from chat_agent.common.users import ROOT_NAMESPACE, hash_key
 from chat_agent.messages.notes import read_notes
 from chat_agent.models.ledger import ALL_ITEMS
+from chat_agent.tools.moving import origin_of
 
 _ROOT = (ROOT_NAMESPACE, "decisions")
 _ERASED: dict[str, Any] = {
@@ -33,8 +34,8 @@ def add(
     """Record the staff's calls of one reply, given the reply before and after their decisions."""
     notes = read_notes(decided)
     before, after = ({call["id"]: call for call in reply.tool_calls} for reply in (asked, decided))
-    entries = [
-        {
+    entries = {
+        _free_key(store, user, origin_of(decided, decision["call"])): {
             **{name: value for name, value in decision.items() if name != "call"},
             "user": user,
             "conversation_id": thread,
@@ -44,8 +45,17 @@ def add(
         }
         for decision in notes["decisions"]
         if decision["call"] in notes["for_staff"]
-    ]
-    store.batch([PutOp((*_ROOT, hash_key(user)), uuid4().hex, e, index=False) for e in entries])
+    }
+    store.batch([PutOp((*_ROOT, hash_key(user)), *entry, index=False) for entry in entries.items()])
+
+
+def is_decided(store: BaseStore, user: str, origin: str) -> bool:
+    """Whether any copy of a call was decided, even in a turn that has been edited or undone."""
+    return store.get((*_ROOT, hash_key(user)), origin) is not None
+
+
+def _free_key(store: BaseStore, user: str, origin: str) -> str:
+    return uuid4().hex if is_decided(store, user, origin) else origin
 
 
 def newest(store: BaseStore, limit: int) -> list[dict[str, Any]]:
@@ -61,5 +71,5 @@ def erase_user(store: BaseStore, user: str) -> None:
         writes.append(PutOp(item.namespace, item.key, None))
         # A call that the user withdrew involved nobody else.
         if item.value["by"] != user or item.value["type"] != "reject":
-            writes.append(PutOp((*_ROOT, "erased"), item.key, item.value | _ERASED, index=False))
+            writes.append(PutOp((*_ROOT, "erased"), uuid4().hex, item.value | _ERASED, index=False))
     store.batch(writes)

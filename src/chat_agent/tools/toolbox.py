@@ -16,7 +16,7 @@ from chat_agent.context import current_thread, current_user
 from chat_agent.messages.notes import Notes, now, read_notes, with_notes
 from chat_agent.tools import approval, decision_log
 from chat_agent.tools.mcp import McpServers
-from chat_agent.tools.moving import with_earlier_calls
+from chat_agent.tools.moving import Waiting, undecided_calls, with_earlier_calls
 from chat_agent.tools.running import cleaned, detached, failure, sync_and_async
 
 _MOST_ROUNDS = 24
@@ -50,7 +50,9 @@ class Toolbox(StepMiddleware):
                 request.runtime.stream_writer({"warning": warning})
         response = yield proceed(request.override(tools=list(tools.values())))
         result = [approval.with_held_calls(message, tools) for message in response.result]
-        result = with_earlier_calls(result, request.messages)
+        if waiting := undecided_calls(request.messages):
+            waiting = yield blocking(_still_waiting, waiting, request.runtime)
+            result = with_earlier_calls(result, waiting)
         if not any(map(approval.is_waiting, result)):
             return response
         # The reply is saved first, and asked about in a step of its own: a step that interrupts
@@ -102,6 +104,12 @@ def _decided(asked: AIMessage, tools: dict[str, Any], runtime: Any) -> Steps[Any
         whose = (current_user(runtime), current_thread())
         yield blocking(decision_log.add, runtime.store, *whose, asked, reply)
     return response
+
+
+def _still_waiting(calls: list[Waiting], runtime: Any) -> list[Waiting]:
+    """Leave out the calls that were decided in another version of the conversation."""
+    store, user = runtime.store, current_user(runtime)
+    return [c for c in calls if store is None or not decision_log.is_decided(store, user, c.origin)]
 
 
 def _rounds(messages: Sequence[AnyMessage]) -> int:

@@ -21,9 +21,7 @@ def queue(as_json: bool) -> None:
 @click.argument("name", required=False)
 @options.conversation
 @options.user
-@click.option(
-    "--args", type=options.JsonObject(), help="Run the call with these arguments instead."
-)
+@click.option("--args", type=options.JsonObject(), help="Change these arguments; the others stay.")
 @options.yes
 def approve(name: str | None, args: dict[str, Any] | None, yes: bool) -> None:
     """Approve the calls that wait in a conversation."""

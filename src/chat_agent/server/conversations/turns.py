@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 from uuid import uuid4
 
-from chat_agent.client.messages import Raw, noted, role_of
+from chat_agent.client.messages import Raw, noted, notes_of, role_of
 from chat_agent.common.text import storable
 from chat_agent.messages.content import parts_of
 from chat_agent.messages.notes import INSTRUCTIONS_ID
@@ -34,13 +34,13 @@ def retry(view: View, shape: GraphShape) -> list[Raw]:
     said = [raw for raw in view.messages if role_of(raw) != "system"]
     if all(role_of(raw) != "user" for raw in said):
         raise Refused(400, "There is nothing to retry.")
-    if not is_answer(said[-1]):
+    if not _can_be_replaced(said[-1]):
         return []
     if shape.is_agent_alone:
         return [noted(said[-1], again=True)]  # See `Regenerate`.
     # Another graph would take the old answer for part of the question, so it moves into a note.
     answers: list[Raw] = []
-    while is_answer(said[-1]):
+    while _can_be_replaced(said[-1]):
         answers.insert(0, said.pop())
     return [noted(said[-1], replaced=answers), *map(removal, answers)]
 
@@ -119,6 +119,14 @@ def check_last_turn(view: View, last_seen: str | None) -> None:
         if role_of(raw) == "user":
             break
     check_last(view, last_seen)
+
+
+def _can_be_replaced(raw: Raw) -> bool:
+    """Whether it is an answer, or a reply whose only calls wait for staff from an earlier turn."""
+    notes = notes_of(raw)
+    if "waiting_since" not in notes or "approved" in notes:
+        return is_answer(raw)
+    return all(call["id"] in notes.get("origins", {}) for call in raw.get("tool_calls") or [])
 
 
 def _check_seen(view: View, seen: str | None, detail: str) -> None:
