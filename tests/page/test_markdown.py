@@ -156,6 +156,9 @@ def test_a_formula_in_code_is_code(text):
 
 
 def test_a_table_keeps_its_formulas_prices_and_line_breaks():
+    for formula in ("$P(A|B)$", r"$\{x | x>0\}$", "$E[X|Y]$"):
+        row = render(f"|a|b|\n|-|-|\n| {formula} | last |")
+        assert "<math" in row and "<td>last</td>" in row
     html = render("|a|b|\n|-|-|\n|$|x|$|c<br>d|\n|$5|$10|")
     cells = re.findall("<td>(.*?)</td>", html, re.S)
 

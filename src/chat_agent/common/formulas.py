@@ -31,6 +31,7 @@ _CANDIDATE = re.compile(
 _NOTATION = re.compile(r"\\[A-Za-z]|[_^=]")
 _OPERATOR = re.compile(r"[-+*/<>|]")
 _PROSE = re.compile(r"[\u3000-\u9fff\uff00-\uffef]|[A-Za-z]{2} +\w|[\w,.] +[A-Za-z]{2}")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
 _UNFINISHED = re.compile(r"[-+*/=~(:,]$|^[/:,;.)]")
 
 
@@ -105,7 +106,8 @@ def _is_between_dollars(match: re.Match[str]) -> bool:
         return False
     if _NOTATION.search(latex):
         return True
-    is_cell_border = latex.count("|") % 2 == 1 or latex.startswith(" | ")
+    # A bar inside brackets belongs to the formula, as in P(A|B).
+    is_cell_border = _BRACKETED.sub("", latex).count("|") % 2 == 1 or latex.startswith(" | ")
     is_prose = _PROSE.search(latex) and not re.fullmatch(r"\w+([-+*/×÷]\w+)+", latex)
     return not (is_cell_border or is_prose or _UNFINISHED.search(latex.strip()))
 
