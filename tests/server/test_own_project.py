@@ -21,6 +21,7 @@ from tests.support.servers import HTTP, ROOT, DevServer, eventually, run_command
 
 OWN = (ROOT / "tests/support/own_graphs.py").as_posix()
 GRAPHS = ("nested", "plain", "appending", "replacing", "asking", "routing", "counting", "unnamed")
+GRAPHS += ("signing",)
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +173,19 @@ def test_text_that_a_graph_streams_and_does_not_keep_is_taken_back(connect, mode
     model.script("billing")
     events = connect(graph="routing").conversation("a").stream("hi")
     assert [str(e) or e.kind for e in events] == ["billing", "restart", "Signed: hi", "done"]
+
+
+def test_a_reply_holds_every_answer_that_ends_its_turn(connect, model):
+    conversation = connect(graph="signing").conversation("a")
+    model.script("First.", call("clock"), "Second.")
+    conversation.send("one")
+    reply = conversation.send("two")
+    assert (reply.text, reply.model) == ("Second.\n\nSigned: Second.", "test-model")
+
+
+def test_a_reply_holds_a_warning_that_was_only_streamed(connect):
+    (warning,) = connect(graph="signing").conversation("a").send("hi").warnings
+    assert "unreachable_source" in warning
 
 
 def test_a_graphs_questions_are_answered_and_it_gets_its_state_and_context(connect):

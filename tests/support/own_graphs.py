@@ -81,6 +81,14 @@ def sign(state):
 routing = one_after_another(MessagesState, route, sign)
 
 
+def unreachable_source(question, user):
+    raise ConnectionError("no answer")
+
+
+_with_a_broken_source = build_graph(recall_sources=[unreachable_source])
+signing = one_after_another(MessagesState, ("assistant", _with_a_broken_source), sign)
+
+
 class Count(TypedDict):
     count: int
 

@@ -1,7 +1,7 @@
 """Turning a run's raw stream into the events that clients show, which docs/reference.md lists."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from chat_agent.client.messages import Raw, message_of, notes_of, role_of
@@ -22,6 +22,7 @@ class EventReader:
         self._shown_id: str | None = None
         self._shown: dict[str, list[str]] = {"text": [], "reasoning": []}
         self._reply = Message("", "assistant", "")
+        self.reply_ids: set[str] = set()
         self._calls: list[Raw] = []
         self._warnings: list[str] = []
         self._usage: Counter[str] = Counter()
@@ -35,6 +36,7 @@ class EventReader:
         """The events for one part of the run's stream."""
         mode, _, namespace = name.partition("|")
         if mode == "custom" and isinstance(data, dict) and "warning" in data:
+            self._warnings += [] if data.get("passing") else [str(data["warning"])]
             yield "warning", {"text": str(data["warning"]), "passing": bool(data.get("passing"))}
         elif mode == "messages" and data[0].get("type") == "AIMessageChunk":
             # A model that a tool calls is not talking to the user.
@@ -61,10 +63,13 @@ class EventReader:
         """The `text` and the `reasoning` that have been streamed since the last stored reply."""
         return {kind: "".join(pieces) for kind, pieces in self._shown.items()}
 
-    def reply(self, stored: Raw | None = None) -> Raw:
-        """How the turn ended. `stored` stands in for an answer that the stream did not bring."""
-        last = message_of(stored) if stored else self._reply
-        said: Raw = {"text": last.text, "id": last.id, "reasoning": last.reasoning, "cut": last.cut}
+    def reply(self, answers: Sequence[Raw] = ()) -> Raw:
+        """How the turn ended. `answers` are those that end the transcript, if it was read."""
+        parts = [*map(message_of, answers)] or [self._reply]
+        # Another node may add a message of its own, such as a footer, to the model's.
+        last = next((part for part in reversed(parts) if part.model), parts[-1])
+        text = "\n\n".join(part.text for part in parts if part.text)
+        said: Raw = {"text": text, "id": last.id, "reasoning": last.reasoning, "cut": last.cut}
         said["warnings"] = list(dict.fromkeys([*self._warnings, *last.warnings]))
         return {
             **said,
@@ -122,6 +127,7 @@ class EventReader:
 
     def _replied(self, raw: Raw) -> Iterator[Event]:
         message = self._reply = message_of(raw)
+        self.reply_ids.add(message.id)
         # What is stored is the truth: a model may not stream, or its stream may need cleaning.
         if not message.text.startswith("".join(self._shown["text"]).rstrip()):
             yield from self.take_back_unstored()

@@ -61,5 +61,5 @@ def _with_id(messages: list[Raw], said: Raw) -> Raw | None:
 
 async def _already_done(thread: Raw, said: Raw, answer: Raw | None, now: View) -> Events:
     yield "start", {"thread": threads.summary(thread), "run": None, "changes": [said]}
-    reply = EventReader(is_agent_alone=False).reply(answer)
+    reply = EventReader(is_agent_alone=False).reply([answer] if answer else [])
     yield "done", {"reply": reply, "waiting": now.waiting, "reload": True}

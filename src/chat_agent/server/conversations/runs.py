@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, suppress
+from itertools import takewhile
 from typing import Any
 
 from chat_agent.client.messages import Raw, notes_of
@@ -132,9 +133,10 @@ class Run:
             # Whoever stopped the run holds this until the text so far is stored.
             async with versions.changing(self.caller, self.thread):
                 return "failed", {"text": _STOPPED, "stopped": True}
-        last = view.messages[-1:]
-        missed = last[0] if not reader.is_answered and last and is_answer(last[0]) else None
-        reply = reader.reply(None if view.waiting else missed)
+        answers = [*takewhile(is_answer, reversed(view.messages))][::-1]
+        new = [raw for raw in answers if raw["id"] in reader.reply_ids]
+        # The stream may have lost the answer.
+        reply = reader.reply(new if reader.is_answered or view.waiting else answers[-1:])
         return "done", {"reply": reply, "waiting": view.waiting, "reload": self.needs_reload}
 
     async def _record(self) -> Raw:
