@@ -270,3 +270,12 @@ def test_an_export_holds_the_versions_and_an_import_restores_them(connect, model
     assert [fact.text for fact in connect().facts()] == ["Tuanzi"]
     assert switch(conversation, 0, 1) == ["one 1/2", "A", "after A", "a"]
     assert connect().facts() == []
+
+
+def test_a_reply_keeps_its_usage_however_often_it_returns(client):
+    conversation = client.conversation()
+    used = conversation.send("hi").usage
+    conversation.retry()
+    for version in (1, 2, 1):
+        history = conversation.switch(conversation.history()[1], version)
+    assert used["total_tokens"] and history[1].usage == used

@@ -66,7 +66,10 @@ def message_of(raw: Raw, time: datetime | None = None) -> Message:
 
 
 def _usage_of(raw: Raw) -> dict[str, int]:
-    usage = raw.get("usage_metadata") or {}
+    # LangChain moves the usage here when a message is written back as JSON, as in a switch.
+    extras = raw.get("additional_kwargs") or {}
+    usage = raw.get("usage_metadata") or extras.get("usage_metadata")
+    usage = usage if isinstance(usage, dict) else {}
     cached = (usage.get("input_token_details") or {}).get("cache_read")
     counted = {name: usage[name] for name in _USAGE if name in usage}
     return counted | ({"cached_tokens": cached} if cached else {})
