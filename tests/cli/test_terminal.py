@@ -114,6 +114,14 @@ def test_a_server_is_started_again_in_the_instant_after_a_kill(place, model, mon
         assert [conversation.name for conversation in client.conversations()] == ["kept"]
 
 
+def test_a_graph_that_cannot_be_loaded_is_named_with_its_line(place, command, monkeypatch):
+    command("new", "shop")
+    monkeypatch.chdir("shop")
+    monkeypatch.setenv("CHAT_AGENT_URL", place.url)
+    Path("shop/tools.py").write_text("def broken(:")
+    assert "invalid syntax (tools.py, line 1)" in command("list").err
+
+
 def test_a_server_that_cannot_start_is_one_line(place, model):
     done = run_command(
         "ask", "hi", env={**place.env, **model.env, "CHAT_AGENT_TOOLS": "no.py"}, cwd="."

@@ -15,6 +15,7 @@ from chat_agent.cli.embeddings import check_recall
 from chat_agent.cli.screen import counted, say
 from chat_agent.client import ChatClient, ChatError, ServerDown
 from chat_agent.launcher.launch import BackgroundServer
+from chat_agent.launcher.manifest import OUR_MANIFEST, manifest_to_serve
 from chat_agent.launcher.ports import is_listening
 from chat_agent.models.endpoint import configured, endpoint_of
 from chat_agent.models.errors import ModelError
@@ -119,11 +120,12 @@ def _tools(settings: Settings) -> str:
     from chat_agent.tools.mcp import McpServers
 
     names = [tool.name for tool in default_tools(settings.tools, reserved=())]
+    is_ours = manifest_to_serve(only_if_ours=True) == OUR_MANIFEST
     servers = McpServers(settings.mcp_config)
     names += servers.tools(names)
     if servers.warnings:
         raise SettingsError(" ".join(servers.warnings.values()))
-    return ", ".join(names)
+    return ", ".join(names) + ("" if is_ours else ", unless your graph names its own")
 
 
 def _storage(settings: Settings) -> str:

@@ -16,7 +16,9 @@ class LaunchError(RuntimeError):
 
 def failed_start(log: Path, exit_code: int | None) -> Exception:
     """The error for a server that ended as it started, in its own words if its log has them."""
-    said = re.findall("^chat-agent: (.*)", log.read_text("utf-8", "replace"), re.M)
+    text = log.read_text("utf-8", "replace")
+    said = re.findall("^chat-agent: (.*)", text, re.M)
+    said = said or [f"{line}; see {log}." for line in re.findall("GraphLoadError: (.*)", text)]
     unsaid = _full_disk(log.parent) or f"The server did not start; see {log}."
     return (SettingsError if exit_code == 2 else LaunchError)(said[-1] if said else unsaid)
 
