@@ -8,7 +8,10 @@ PRICES = [["Item", "Code", "Price"], *([f"item {n}", f"K-{n:04}", str(n * 3)] fo
 
 
 def pdf(*pages, trailer=""):
-    """Each page is a list of lines, a line is text or a list of cells, and None is a picture."""
+    """Each page is a list of lines, a line is text or a list of cells, and None is a picture.
+
+    A page may also be the text of its drawing commands.
+    """
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
         "",
@@ -22,7 +25,7 @@ def pdf(*pages, trailer=""):
             if cell
         ]
         picture = "500 0 0 700 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI"
-        stream = picture if lines is None else "\n".join(drawn)
+        stream = picture if lines is None else lines if isinstance(lines, str) else "\n".join(drawn)
         objects.append(f"<</Length {len(stream)}>>stream\n{stream}\nendstream")
         objects.append(
             "<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
@@ -32,6 +35,11 @@ def pdf(*pages, trailer=""):
     objects[1] = f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"
     body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
     return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R{trailer}>>\n%%EOF".encode()
+
+
+def placed(*texts, size=11):
+    """Drawing commands for texts, each with its distance from the left and from the top."""
+    return "".join(f"BT /F {size} Tf {x} {780 - y} Td ({text}) Tj ET\n" for text, x, y in texts)
 
 
 def locked_pdf():
@@ -58,7 +66,7 @@ def docx():
     for row in PRICES:
         for cell, text in zip(table.add_row().cells, row, strict=True):
             cell.text = text
-    return _saved(document)
+    return saved(document)
 
 
 def xlsx():
@@ -82,7 +90,7 @@ def pptx():
     for row, texts in zip(table.rows, PRICES, strict=True):
         for cell, text in zip(row.cells, texts, strict=True):
             cell.text = text
-    return _saved(deck)
+    return saved(deck)
 
 
 def html():
@@ -117,6 +125,6 @@ def asking(text, *blocks):
     return {"type": "human", "content": [{"type": "text", "text": text}, *blocks]}
 
 
-def _saved(document):
+def saved(document):
     document.save(file := io.BytesIO())
     return file.getvalue()

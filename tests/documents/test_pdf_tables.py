@@ -1,0 +1,69 @@
+"""A PDF's rows and tables are found from where the words stand."""
+
+import pytest
+
+from chat_agent.documents.reading.formats import read
+from chat_agent.documents.reading.types import FOR_ATTACHMENTS as LIMITS
+from tests.documents.samples import pdf, placed
+from tests.page.conftest import browser  # noqa: F401
+
+
+def texts(data):
+    return [text for _, text in read("a.pdf", data, LIMITS).pieces]
+
+
+def grid(top, *rows):
+    cells = ((cell, x, y) for y, row in enumerate(rows) for x, cell in enumerate(row.split()))
+    return placed(*((cell, 50 + 150 * x, top + 24 * y) for cell, x, y in cells))
+
+
+@pytest.mark.parametrize("size, cell", [(16, "2025"), (11, "Days")])
+def test_a_table_under_a_heading_or_a_caption_has_its_own_header(size, cell):
+    title = placed(("Delivery", 50, 60), size=size)
+    page = grid(0, "Item Price", "kettle 129") + title + grid(90, f"Country {cell}", "Spain 4")
+    expected = ["Item | Price\nkettle | 129", "Delivery", f"Country | {cell}\nSpain | 4"]
+    assert texts(pdf(page)) == expected
+
+
+def test_a_table_goes_on_under_a_line_that_groups_its_rows():
+    page = grid(0, "Item Price", "kettle 129", "Cups", "mug 9", "glass 4")
+    assert texts(pdf(page))[-1] == "Item | Price\nmug | 9\nglass | 4"
+
+
+@pytest.mark.parametrize("wrapped", range(3))
+@pytest.mark.parametrize("drop", [0, 13], ids=["top", "middle"])
+def test_a_wrapped_cell_stays_in_its_row(wrapped, drop):
+    page = grid(0, "A B C")
+    for column in range(3):
+        x = 50 + 150 * column
+        lines = [("one", x, 24), ("two", x, 37), ("three", x, 50)]
+        page += placed(*(lines if column == wrapped else [("x", x, 24 + drop)]))
+    row = " | ".join("one two three" if column == wrapped else "x" for column in range(3))
+    assert texts(pdf(page + grid(74, "d e f"))) == [f"A | B | C\n{row}\nd | e | f"]
+
+
+@pytest.mark.parametrize("turn", ["0 1 -1 0 842 0", "0 -1 1 0 -300 800"])
+def test_a_page_that_is_stored_on_its_side_keeps_its_rows(turn):
+    page = f"{turn} cm " + placed(("Item name", 50, 0), ("Price", 200, 0)) + grid(24, "kettle 129")
+    assert texts(pdf(page)) == ["Item name | Price\nkettle | 129"]
+
+
+def test_two_columns_of_prose_are_no_table():
+    lines = [(f"Line {n} of the text.", 50 + 250 * (n // 30), 13 * (n % 30)) for n in range(60)]
+    assert "\n".join(texts(pdf(placed(*lines)))).splitlines() == [text for text, _, _ in lines]
+
+
+def test_the_tables_that_chromium_prints_keep_their_rows(browser):  # noqa: F811
+    rows = [f"Country{n} | {n % 9 + 1} | {n + 20}" for n in range(120)]
+    page = browser.new_page()
+    page.set_content(
+        "<style>table{width:100%;border-collapse:collapse}"
+        "td,th{border:1px solid;padding:6px;text-align:left;width:33%}</style>"
+        "<h2>Prices</h2><table><tr><th>Product<th>Price<th>Stock<tr><td>Kettle<td>129<td>12"
+        "<tr><td>Teapot<td>89<td>40</table><h2>Delivery</h2><table><tr><th>Country<th>Days<th>Fee"
+        + "".join(f"<tr><td>{row.replace(' | ', '<td>')}" for row in rows)
+    )
+    _, prices, _, *delivery = (text.splitlines() for text in texts(page.pdf()))
+    assert prices == ["Product | Price | Stock", "Kettle | 129 | 12", "Teapot | 89 | 40"]
+    assert {lines[0] for lines in delivery} == {"Country | Days | Fee"}
+    assert [row for lines in delivery for row in lines[1:]] == rows
