@@ -112,10 +112,20 @@ def test_a_table_as_windows_saves_it_reads_like_a_clean_one(encoding, delimiter)
     assert read("a.csv", saved, LIMITS) == read("a.csv", clean.encode(), LIMITS)
 
 
-def test_a_page_is_read_in_the_encoding_that_it_declares():
-    assert (
-        piece_with("退货", "a.htm", "<meta charset=gbk><p>七天退货".encode("gbk"))[1] == "七天退货"
-    )
+@pytest.mark.parametrize(
+    "declared, encoding, text",
+    [
+        ("gb2312", "gb18030", "朱镕基 喆 𠮷"),
+        ("gbk", "gbk", "学校"),
+        ("ISO-8859-1", "cp1252", "€20 “ok”"),
+        ("gbk", "utf-8-sig", "退货"),
+        ("utf-16", "utf-8", "退货"),
+        ("unheard-of", "utf-8", "退货"),
+    ],
+)
+def test_a_page_is_read_in_the_encoding_that_a_browser_would_take(declared, encoding, text):
+    page = f"<meta charset={declared}><p>{text}".encode(encoding)
+    assert read("a.htm", page, LIMITS).pieces == [("", text)]
 
 
 @pytest.mark.parametrize(
@@ -131,6 +141,7 @@ def test_a_page_is_read_in_the_encoding_that_it_declares():
         ("a.doc", b"\xd0\xcf\x11\xe0\0\0", "old Office format"),
         ("a.zip", packed({"a.txt": "x"}), "an archive"),
         ("a.csv", "姓名,城市\n张伟,北京".encode("gbk"), "such as GBK"),
+        ("a.htm", b"<meta charset=utf-8>\xd4\xcb", "the encoding that it declares"),
         ("a.csv", b'a,b\n1,"2\n3,4\n', "a quote in row 2"),
         ("a.txt", b"\x89PNG\r\n\x1a\n\0\0", "not text"),
         ("a.txt", b" \n", "no text"),

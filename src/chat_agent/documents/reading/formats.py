@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 from chat_agent.common.text import one_line, storable
-from chat_agent.documents.reading import office, text
+from chat_agent.documents.reading import text
 from chat_agent.documents.reading.pieces import pieces_of, size_of
 from chat_agent.documents.reading.types import (
     Block,
@@ -87,9 +87,15 @@ def _packed(data: bytes, limits: Limits) -> Iterable[Block]:
     folders = {member.filename.partition("/")[0] for member in members}
     if "[Content_Types].xml" in folders:
         if "word" in folders:
-            return office.read_word(data)
+            from chat_agent.documents.reading.word import read_word
+
+            return read_word(data)
         if "xl" in folders:
-            return office.read_workbook(data)
+            from chat_agent.documents.reading.workbook import read_workbook
+
+            return read_workbook(data)
         if "ppt" in folders:
-            return office.read_slides(data, limits)
+            from chat_agent.documents.reading.slides import read_slides
+
+            return read_slides(data, limits)
     raise Unreadable("it is an archive, not DOCX, XLSX or PPTX; unpack or convert it first")

@@ -18,11 +18,11 @@ _SAMPLE_ROWS = 50
 _NOT_TEXT = "it is not text, PDF, DOCX, XLSX or PPTX"
 
 
-def decoded(data: bytes, encoding: str | None = None) -> str:
+def decoded(data: bytes) -> str:
     """Decode UTF-8, or the UTF-16 of Notepad. A guess at any other encoding could be wrong."""
     try:
-        text = data.decode(encoding or json.detect_encoding(data))
-    except (UnicodeError, LookupError):
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeError:
         if _BINARY.search(data):
             raise Unreadable(_NOT_TEXT) from None
         raise Unreadable(

@@ -55,6 +55,7 @@ class Omission(NamedTuple):
     cause: str
 
 
+HIDDEN_TEXT = Omission("its hidden text is left out")
 Block = Prose | Table | Omission
 
 

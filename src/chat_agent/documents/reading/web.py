@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import lxml.html
+import webencodings
 
 from chat_agent.documents.reading.headings import Headings
 from chat_agent.documents.reading.text import decoded
-from chat_agent.documents.reading.types import Block, Prose, Table, Unreadable
+from chat_agent.documents.reading.types import HIDDEN_TEXT, Block, Prose, Table, Unreadable
+from chat_agent.documents.reading.web_markup import drop_unseen, write_out
 
 _DECLARED = re.compile(rb"""<meta[^>]{0,200}charset=["']?([\w-]+)""", re.I)
-_UNSEEN = ("script", "style", "template", "nav", "svg")
+# Browsers read GBK as its superset, and know that a declaration in ASCII is not in UTF-16.
+_READ_AS = {"gbk": "gb18030", "utf-16le": "utf-8", "utf-16be": "utf-8"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _APART = {
     *("p", "div", "section", "article", "main", "header", "footer", "aside", "blockquote", "pre"),
@@ -23,20 +26,25 @@ _WIDEST_SPAN = 100
 
 def read_html(data: bytes) -> Iterator[Block]:
     """Yield a page's text and tables, without its scripts and menus."""
-    try:
+    declared = _DECLARED.search(data[:2048])
+    if not (encoding := declared and webencodings.lookup(declared[1].decode())):
         return blocks_in(decoded(data))
-    except Unreadable:
-        if not (declared := _DECLARED.search(data[:2048])):
-            raise
-        return blocks_in(decoded(data, declared[1].decode()))
+    try:
+        html, _ = webencodings.decode(data, _READ_AS.get(encoding.name, encoding), "strict")
+    except UnicodeError:
+        raise Unreadable(
+            "it is not in the encoding that it declares; save it again as UTF-8"
+        ) from None
+    return blocks_in(html)
 
 
 def blocks_in(html: str) -> Iterator[Block]:
     """Yield the blocks of HTML, under their headings."""
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     root: Any = lxml.html.document_fromstring(html.encode(errors="replace"), parser)
-    for element in list(root.iter(*_UNSEEN)):
-        element.drop_tree()
+    if drop_unseen(root):
+        yield HIDDEN_TEXT
+    write_out(root)
     headings, text = Headings(), list[str]()
     for item in [*_walk(root), None]:
         if isinstance(item, str):
