@@ -5,13 +5,16 @@ import re
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
+from chat_agent.documents.reading.formats import read
 from chat_agent.documents.reading.process import Reader
+from chat_agent.documents.reading.types import FOR_ATTACHMENTS
 from chat_agent.graph import build_graph
 from chat_agent.messages.notes import read_notes
 from tests.documents.samples import asking, block, locked_pdf, manual, pdf
 from tests.support import strict
 from tests.support.agent import Thread
 from tests.support.provider import Refusal, call, say
+from tests.support.servers import eventually
 
 FACT = "The fuse is behind the green panel."
 NOTE = block("note.txt", FACT.encode(), "text/plain")
@@ -71,7 +74,8 @@ def test_what_goes_whole_depends_on_the_models_window_and_not_only_on_the_settin
     model.pages = {"/v1/models": {"data": [{"id": "test-model", "context_window": 4000}]}}
     reply = Thread(build()).send(asking("Where is the fuse?", MANUAL))
     assert FACT in model.last_prompt and "The whole of" not in model.last_prompt
-    assert "warnings" not in read_notes(reply)
+    (warning,) = read_notes(reply)["warnings"]
+    assert warning.startswith("The model saw only a part of manual.pdf")
 
 
 def test_a_question_with_no_word_of_a_large_file_gets_its_start(build, model):
@@ -92,6 +96,44 @@ def test_only_what_the_prompt_held_is_a_source(build, model):
     notes = read_notes(Thread(build()).send(asking("Where?", NOTE)))
     assert [source["number"] for source in notes["sources"]] == [1]
     assert notes["warnings"] == ["The reply cites [7], but the model was given no such passage."]
+
+
+@pytest.mark.parametrize(
+    "reply, cited",
+    [
+        ("Use a[0] and items[1], in [2024].", []),
+        ("Use grid[1][9] or rows[1].pop() here.", []),
+        ("Behind the panel[1].", [1]),
+        ("在面板后面[1]，是绿色的。", [1]),
+    ],
+)
+def test_an_index_or_a_year_is_no_citation(build, model, reply, cited):
+    model.script(reply)
+    notes = read_notes(Thread(build()).send(asking("Where?", NOTE)))
+    assert [source["number"] for source in notes.get("sources", [])] == cited
+    assert "warnings" not in notes
+
+
+def test_a_reply_from_another_conversation_is_quoted_without_its_citations(build, model):
+    graph = build(CHAT_AGENT_MEMORY="user")
+    model.script("The fuse is green [1], with pins [3, 4].")
+    Thread(graph, user_id="ann").send(asking("Where is the fuse?", NOTE))
+
+    def recalled():
+        Thread(graph, user_id="ann").send("Which pins has the green fuse?")
+        return "The fuse is green , with pins `[3, 4]`." in model.last_prompt
+
+    eventually(recalled)
+
+
+def test_many_files_leave_room_for_the_message_and_get_one_warning(build, model, monkeypatch):
+    monkeypatch.setattr(Reader, "read", lambda _, name, data: read(name, data, FOR_ATTACHMENTS))
+    files = [block(f"f{n}.txt", f"content n{n} ".encode() * 20, "text/plain") for n in range(200)]
+    thread = Thread(build(CHAT_AGENT_CONTEXT_TOKENS=4000))
+    (warning,) = read_notes(thread.send(asking("What has n177?", *files)))["warnings"]
+    assert re.match(r"The model saw only a part of \d+ of the attached files", warning)
+    assert "content n177" in model.last_prompt and "more files.]" in model.last_prompt
+    assert "warnings" not in read_notes(thread.send("Thanks"))
 
 
 def test_a_file_cannot_close_its_quotation(build, model):

@@ -28,6 +28,8 @@ def folder(tmp_path):
     (tmp_path / "help/returns.md").write_text("# Returns\nA kettle may be returned for 30 days.")
     (tmp_path / "help/zh/配送.md").write_text("# 配送\n新疆的订单需要七天送达。", "utf-8")
     (tmp_path / "help/.env").write_text("KETTLE_KEY=kettle-secret")
+    for backup in ("returns.md~", "returns.BAK", "#returns.md#", "~$returns.docx"):
+        (tmp_path / "help" / backup).write_text("An old kettle secret.")
     return tmp_path / "help"
 
 
@@ -72,8 +74,27 @@ def test_a_number_that_was_cited_is_never_given_to_another_passage(build, model,
     model.script("Thirty days [1].", "As I said [1], and 七天【2】。")
     thread.send("Can I return a kettle?")
     notes = read_notes(thread.send("寄到新疆的订单要几天送达？"))
-    assert [(source["number"], source["place"]) for source in notes["sources"]] == [(2, "配送")]
+    cited = [(source["number"], source["place"]) for source in notes["sources"]]
+    assert cited == [(1, "Returns"), (2, "配送")]
     assert "warnings" not in notes
+
+
+def test_citing_a_passage_that_has_since_changed_gets_a_warning(build, model, folder):
+    thread = Thread(build(documents=folder))
+    model.script("Thirty days [1].", "Still thirty [1].")
+    thread.send("Can I return a kettle?")
+    (folder / "returns.md").write_text("# Returns\nA kettle may be returned for 45 days.")
+    notes = read_notes(thread.send("Can I still return a kettle?"))
+    assert "sources" not in notes and "may have changed" in notes["warnings"][0]
+
+
+def test_a_folder_that_disappears_gets_a_warning_until_it_is_back(build, model, folder):
+    thread = Thread(build(documents=folder))
+    thread.send("Hello")
+    moved = folder.rename(folder.with_name("moved"))
+    assert "cannot be opened" in read_notes(thread.send("Kettle?"))["warnings"][0]
+    moved.rename(folder)
+    assert "warnings" not in read_notes(thread.send("Kettle?")) and "30 days" in model.last_prompt
 
 
 def test_a_folder_needs_no_store_and_no_checkpointer(model, folder, monkeypatch):

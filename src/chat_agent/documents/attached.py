@@ -44,6 +44,15 @@ class Contents:
     tokens: int
     problem: str
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether `start` is all of the file."""
+        return self.tokens == sum(passage.tokens for passage in self.start)
+
+    def is_all_in(self, prompt: str) -> bool:
+        """Whether a prompt's text quotes every passage of the file."""
+        return self.is_whole and all(passage.text in prompt for passage in self.start)
+
 
 @dataclass
 class Conversation:

@@ -24,7 +24,7 @@ from chat_agent.memory.recall.stored.sqlite import SqliteIndex
 logger = logging.getLogger(__name__)
 
 # Raise this when the readers change, so that every file is read again.
-_READERS_VERSION = 1
+_READERS_VERSION = 2
 # A folder with up to this many files is looked at before each turn. A larger one is watched.
 _FEW_FILES = 500
 _WATCH_SECONDS, _WATCH_FOR_SECONDS = 2, 3600
@@ -34,6 +34,10 @@ _REST = 30
 _WAIT_SECONDS, _FIRST_WAIT_SECONDS = 3, 20
 # Office's lock files start with the second of these.
 _HIDDEN = (".", "~$")
+# Editors leave these beside a file, with what it used to say.
+_BACKUPS = ("~", "#", ".bak", ".old", ".orig", ".swp", ".tmp", ".wbk")
+# The folder itself is listed under this name if it cannot be opened.
+_ITSELF = "./"
 _CLUTTER = {"__pycache__", "node_modules", "__MACOSX", "Thumbs.db", "desktop.ini"}
 
 # This is called with the number of changed files that have been read, and their total.
@@ -97,6 +101,12 @@ class Folder:
         versions = self.collection.versions().items()
         return {name: Indexed(*orjson.loads(version or '[""]')) for name, version in versions}
 
+    def holds(self, name: str, text: str) -> bool:
+        """Whether the named file still has a passage with this text."""
+        statement = "SELECT 1 FROM recall_passages WHERE collection = ? AND source = ? AND text = ?"
+        with self.collection.database.session() as sql:
+            return bool(sql.run(statement, self.collection.id, name, text))
+
     def catch_up(self) -> str:
         """Wait briefly for changes to be indexed. Returns a sentence if some are not yet."""
         with self._changed:
@@ -111,6 +121,8 @@ class Folder:
                     self._changed.wait(left)
             if self._has_failed:
                 return "The documents could not be indexed, so this answer may miss some."
+            if _ITSELF in self._stamps:
+                return "A folder of documents cannot be opened, so this answer is made without it."
             if self._unread:
                 return f"Documents still being read, which this answer may miss: {self._unread:,}."
             return ""
@@ -183,12 +195,12 @@ class Folder:
 
 
 def _files_in(folder: str, prefix: str = "") -> Iterator[tuple[str, _Found]]:
-    """Yield each file that is not hidden, by its path within the folder."""
+    """Yield each file that is neither hidden nor a backup, by its path within the folder."""
     try:
         entries = list(os.scandir(folder))
     except OSError:
         # A folder that cannot be opened is listed as a file, whose failure then gives the cause.
-        yield prefix or "./", _Found(0, folder, "unreadable")
+        yield prefix or _ITSELF, _Found(0, folder, "unreadable")
         return
     for entry in entries:
         if entry.name.startswith(_HIDDEN) or entry.name in _CLUTTER:
@@ -198,7 +210,7 @@ def _files_in(folder: str, prefix: str = "") -> Iterator[tuple[str, _Found]]:
         with suppress(OSError):
             if entry.is_dir(follow_symlinks=False):
                 yield from _files_in(entry.path, f"{name}/")
-            elif entry.is_file():
+            elif entry.is_file() and not entry.name.lower().endswith(_BACKUPS):
                 about = entry.stat()
                 times = f"{about.st_mtime_ns} {about.st_ctime_ns}"
                 stamp = f"{_READERS_VERSION} {about.st_size} {times}"

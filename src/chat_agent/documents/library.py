@@ -12,12 +12,13 @@ from langgraph.constants import TAG_NOSTREAM
 
 from chat_agent.common.text import frames_of, one_line, storable
 from chat_agent.documents.folder import Folder
-from chat_agent.documents.passages import DocumentSource, passages_from
+from chat_agent.documents.passages import DocumentSource, passage_text, passages_from
 from chat_agent.documents.reading.pieces import pieces_of
 from chat_agent.documents.reading.types import Prose
 from chat_agent.memory.recall.index import Index
 from chat_agent.memory.recall.meaning import Meaning
 from chat_agent.memory.recall.passages import Passage
+from chat_agent.messages.notes import Source
 from chat_agent.models.metering import paid_by_server
 
 logger = logging.getLogger(__name__)
@@ -43,6 +44,11 @@ class Library:
     def catch_up(self) -> list[str]:
         """Have changed files indexed. Returns a sentence for each folder that is still behind."""
         return [sentence for folder in self.folders if (sentence := folder.catch_up())]
+
+    def holds(self, source: Source) -> bool:
+        """Whether a passage that was once cited is still in one of the folders."""
+        text = passage_text(source["file"], source["place"], source["text"])
+        return any(folder.holds(source["file"], text) for folder in self.folders)
 
     def indexes(self, meaning: Meaning) -> list[DocumentSource]:
         """Open each folder's index for one turn."""

@@ -66,9 +66,7 @@ class DocumentsMiddleware(StepMiddleware):
                 response.result[at] = with_notes(changed[message.id], read_notes(message))
                 kept.pop(message.id, None)
             elif message.type == "ai":
-                sources, warnings = documents.citations.check(
-                    text_of(message.content), documents.prompt
-                )
+                sources, warnings = yield blocking(documents.check, text_of(message.content), turn)
                 response.result[at] = (
                     with_notes(message, {"sources": sources}) if sources else message
                 )

@@ -33,9 +33,14 @@ def passages_from(source: str, name: str, pieces: Iterable[Sequence[str]]) -> li
     """
     name, passages = escaped(one_line(name, 300)), list[Passage]()
     for at, (place, piece) in enumerate(pieces):
-        text = escaped(f"{name}{_BETWEEN if place else ''}{place}\n{piece}")
+        text = escaped(passage_text(name, place, piece))
         passages.append(Passage(source, at, 0, at, name, REFERENCE, text, count(text), None))
     return passages
+
+
+def passage_text(name: str, place: str, piece: str) -> str:
+    """Lead a piece with the line that names its file and its place."""
+    return f"{name}{_BETWEEN if place else ''}{place}\n{piece}"
 
 
 def is_from_document(passage: Passage) -> bool:
