@@ -1,9 +1,12 @@
+from datetime import timedelta
+
 import pytest
 
 from chat_agent.memory.user.facts import Facts
 from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.messages.notes import now
 from tests.support.agent import Thread
+from tests.support.provider import call
 
 ENGLISH = {
     "fact": "I live in Porto with my wife and two kids",
@@ -52,9 +55,91 @@ def test_what_was_said_from_a_fact_goes_with_it(graph, model, words, how):
         assert text in model.last_prompt
 
 
-def test_adding_to_a_fact_forgets_nothing(graph):
-    facts_of(graph).remember("home", "I live in Porto")
-    facts_of(graph).remember("home", ENGLISH["fact"])
+def exchange(graph, model, said, *replies):
+    model.script(*replies)
+    Thread(graph).send(said)
+
+
+def is_recalled(graph, model, said, reply):
+    Thread(graph).send(said)
+    return f"assistant: {reply}" in model.last_prompt
+
+
+@pytest.mark.parametrize(
+    ("fact", "edit", "reply"),
+    [
+        ("Is not allergic to peanuts", "Is allergic to peanuts", "You're not allergic to peanuts."),
+        ("Is allergic to peanuts", "Isn't allergic to peanuts", "You are allergic to peanuts."),
+        ("Eats neither fish nor eggs", "Eats fish", "Avoid fish."),
+        ("Drinks tea, not coffee", "Drinks coffee, not tea", "Have some tea."),
+        ("我对花生过敏", "我对花生不过敏", "你对花生过敏。"),
+        ("我对花生不过敏", "我对花生过敏", "你对花生不过敏。"),
+        ("我有驾照", "我没有驾照", "你有驾照。"),
+        ("Takes 5 mg", "Takes 2.5 mg", "It is 5 mg."),
+        ("Has 2 cats and 3 dogs", "Has 3 cats and 2 dogs", "You have 2 cats."),
+        (CHINESE["fact"], CHINESE["fact"].replace("两", "三"), "两个孩子。"),
+        ("My blood type is A", "My blood type is B", "You are A."),
+    ],
+)
+def test_a_correction_leaves_nothing_that_contradicts_it(graph, model, fact, edit, reply):
+    exchange(graph, model, f"Note: {fact}", call("remember", topic="about", fact=fact), "Noted.")
+    exchange(graph, model, "What about my kids? 孩子呢？", reply)
+    assert is_recalled(graph, model, "My kids? 孩子", reply)
+    facts_of(graph).remember("about", edit)
+    assert not is_recalled(graph, model, "A note on my kids? 孩子", reply)
+    assert "Note: " not in model.last_prompt
+
+
+def test_what_is_said_from_the_opposite_fact_is_recalled(graph, model, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("chat_agent.memory.user.facts.now", lambda: now() - timedelta(seconds=1))
+        for fact in ("Is not allergic to peanuts", "Is allergic to peanuts"):
+            facts_of(graph).remember("allergy", fact)
+    exchange(graph, model, "Any snack?", "Figs, as you are allergic to peanuts.")
+    assert is_recalled(graph, model, "Which snack?", "Figs")
+
+
+@pytest.mark.parametrize(
+    ("fact", "reply", "unrelated"),
+    [
+        ("我姓王", "王先生。", ("王维是谁？", "王维是诗人。")),
+        ("我养了一只猫", "有，你有猫。", ("怎么煮鸡蛋？", "只要一锅水，很有营养。")),
+        ("我住在成都，对虾过敏", "别点虾。", ("进度如何？", "已经完成。")),
+        ("My blood type is A", "You are A.", ("Any gift idea?", "A book, or a pen, I think.")),
+    ],
+)
+def test_a_word_of_one_character_is_forgotten_too(graph, model, fact, reply, unrelated):
+    facts_of(graph).remember("about", fact)
+    exchange(graph, model, "Describe myself", reply)
+    exchange(graph, model, *unrelated)
+    undo = facts_of(graph).forget("about")
+    assert not is_recalled(graph, model, "Describe myself", reply)
+    assert is_recalled(graph, model, *unrelated)
+    facts_of(graph).restore(**undo)
+    assert is_recalled(graph, model, "Describe myself", reply)
+
+
+def test_the_turn_that_asked_to_forget_goes_too(graph, model):
+    facts_of(graph).remember("city", "Lives in Porto")
+    exchange(graph, model, *ENGLISH["flight"])
+    forgetting = call("forget", topic="city"), "I have forgotten Porto."
+    exchange(graph, model, "Please forget my city, Porto.", *forgetting)
+    assert is_recalled(graph, model, "Which city, and which flight?", ENGLISH["flight"][1])
+    assert "my city, Porto" not in model.last_prompt and forgetting[1] not in model.last_prompt
+
+
+@pytest.mark.parametrize(
+    ("fact", "longer"),
+    [
+        ("I live in Porto", ENGLISH["fact"]),
+        ("Is allergic to peanuts", "Is allergic to peanuts, but not allergic to fish"),
+        ("Does not drive", "Does not drive, and has 2 bicycles"),
+        ("我养了一只猫", "我养了一只猫，没有狗"),
+    ],
+)
+def test_adding_to_a_fact_forgets_nothing(graph, fact, longer):
+    facts_of(graph).remember("about", fact)
+    facts_of(graph).remember("about", longer)
     assert facts_of(graph).forgotten == []
 
 

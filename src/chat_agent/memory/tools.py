@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain.tools import ToolRuntime
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool, tool
 
 from chat_agent.context import current_thread
@@ -33,16 +34,16 @@ def memory_tools(
     @tool
     def remember(topic: str, fact: str, runtime: ToolRuntime[Any, Any]) -> str:
         """Keep a lasting fact about the user. Reuse a topic, such as "diet", to correct it."""
-        said = [message for message in runtime.state["messages"] if message.type == "human"]
         source: dict[str, Any] = {"thread": current_thread()}
-        if said:
-            source |= {"message": said[-1].id, "said": text_of(said[-1].content)}
+        if said := _latest_said(runtime):
+            source |= {"message": said.id, "said": text_of(said.content)}
         return change(runtime, lambda facts: facts.remember(topic, fact, **source))
 
     @tool
     def forget(topic: str, runtime: ToolRuntime[Any, Any]) -> str:
         """Forget the user's fact with this topic."""
-        return change(runtime, lambda facts: facts.forget(topic))
+        said = _latest_said(runtime)
+        return change(runtime, lambda facts: facts.forget(topic, message=said.id if said else None))
 
     def change(runtime: Any, action: Callable[[Facts], object]) -> str:
         user_memory = user_memory_of(runtime)
@@ -56,3 +57,7 @@ def memory_tools(
         return "Done."
 
     return [search_history, remember, forget]
+
+
+def _latest_said(runtime: ToolRuntime[Any, Any]) -> HumanMessage | None:
+    return next((m for m in reversed(runtime.state["messages"]) if m.type == "human"), None)

@@ -15,7 +15,7 @@ from langgraph.store.base import PutOp
 
 from chat_agent.common.text import storable
 from chat_agent.common.users import hash_key
-from chat_agent.memory.user.forgetting import Mark, mark_of, outdated
+from chat_agent.memory.user.forgetting import Mark, left_by_correction, left_by_forgetting, mark_of
 from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.messages.notes import now, parse_time
 
@@ -116,9 +116,10 @@ class Facts:
         if text is not None and (self._find(topic or "") or {}).get("text") != _tidy(text):
             raise FactChanged("That fact has been changed or forgotten since; nothing was done.")
 
-    def forget(self, topic: str) -> dict[str, Any]:
+    def forget(self, topic: str, *, message: str | None = None) -> dict[str, Any]:
         """Delete a fact, and keep its marks so that recall skips it. Raises FactError.
 
+        `message` is the id of the user's message that asked for it, whose turn is skipped too.
         Returns the arguments with which `restore` undoes this.
         """
         # A model may name the fact by its text instead of its topic.
@@ -132,7 +133,7 @@ class Facts:
             which = "topics" if len(topics) <= _TOPICS_NAMED else "nearest topics"
             raise FactError(f"There is no fact with that topic; the {which} are: {near}.")
         forgotten = now().isoformat()
-        self.keep_forgotten({"time": forgotten, "marks": fact["marks"]})
+        self.keep_forgotten({"time": forgotten, "marks": left_by_forgetting(fact, message)})
         self._user_memory.store.delete(self._user_memory.facts, _key(fact["topic"]))
         self.known.remove(fact)
         self._user_memory.drop_stale_fact_vectors()
@@ -153,7 +154,8 @@ class Facts:
             raise FactChanged(f"Another fact now has the topic {topic!r}; nothing was done.")
         fact = fact or self._put(topic, text, parse_time(time) or now(), thread, marks)
         for item in self._user_memory.items(self._user_memory.facts):
-            if item.value == {"time": forgotten, "marks": marks}:
+            is_its_time = "text" not in item.value and item.value["time"] == forgotten
+            if is_its_time and item.value["marks"][: len(marks)] == marks:
                 self._user_memory.store.delete(item.namespace, item.key)
         return fact
 
@@ -219,8 +221,7 @@ class Facts:
         self._user_memory.store.batch([*claim, PutOp(self._user_memory.facts, _key(topic), fact)])
         self.known = [*(other for other in self.known if other is not old), fact]
         if old and old["text"] != text:
-            if not _says_all(text, old):
-                stale = outdated(earlier, topic, text)
+            if stale := left_by_correction(old, topic, text):
                 self.keep_forgotten({"time": time.isoformat(), "marks": stale})
             self._user_memory.drop_stale_fact_vectors()
         return fact
@@ -247,11 +248,6 @@ def _is_from(fact: dict[str, Any], thread: str, messages: set[str]) -> bool:
 
 def _tidy(text: str | None) -> str:
     return " ".join(storable(text or "").split())
-
-
-def _says_all(text: str, old: dict[str, Any]) -> bool:
-    """Whether the text only adds to the old fact, or puts it in another order."""
-    return not outdated([mark_of(old["topic"], old["text"])], old["topic"], text)
 
 
 def _forgets(forgotten: dict[str, Any], mark: Mark, learned: datetime) -> bool:

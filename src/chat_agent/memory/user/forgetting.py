@@ -3,17 +3,19 @@
 A fact leaves marks. A mark is {terms, message}: checksums of the fact's words, and the id of the
 message that it was learned from. It may also have `since`, when the fact was first in a prompt;
 `kept`, the terms that its correction still has; and `verbatim`, if its terms are that message's.
+If `kept` has all the terms, the correction uses the same words to say something else.
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from chat_agent.common.text import fold
 from chat_agent.memory.recall.passages import Passage, Searchable
 from chat_agent.memory.recall.terms import is_pair, query_terms
+from chat_agent.memory.user import wording
 from chat_agent.messages.notes import parse_time
 
 Mark = dict[str, Any]
@@ -33,8 +35,34 @@ def mark_of(topic: str, text: str, message: str | None = None) -> Mark:
     return {"terms": sorted(distinctive), "message": message}
 
 
+def left_by_forgetting(fact: dict[str, Any], message: str | None) -> list[Mark]:
+    """Return the marks of a forgotten fact, its own first. `message` asked to forget it."""
+    asked = [{**mark, "message": message} for mark in fact["marks"][-1:] if message]
+    return [*fact["marks"], *asked, *_detail_marks(fact, wording.details_of(fact["text"]))]
+
+
+def left_by_correction(fact: dict[str, Any], topic: str, correction: str) -> list[Mark]:
+    """Return the marks of what a fact no longer says: none, if the correction only adds to it."""
+    text, details = fact["text"], wording.details_of(fact["text"])
+    drops_word = outdated([mark_of(fact["topic"], text)], topic, correction)
+    marks = outdated(fact["marks"], topic, correction) if drops_word else []
+    marks += _detail_marks(fact, details - wording.possible_details(correction))
+    is_subtle = not drops_word and wording.drops_detail(text, correction)
+    if is_subtle or wording.contradicts(text, correction):
+        # No term tells the old fact from the new one, so all that was said of it must go.
+        marks += [{**mark, "kept": mark["terms"]} for mark in left_by_forgetting(fact, None)]
+    return marks
+
+
+def _detail_marks(fact: dict[str, Any], details: set[str]) -> list[Mark]:
+    """Mark details, which can show that a reply drew on the fact, but never state it."""
+    since = next(({"since": mark["since"]} for mark in fact["marks"] if "since" in mark), {})
+    mark = {"terms": sorted(_detail_checksums(details)), "message": None, **since}
+    return [mark] if details else []
+
+
 def outdated(marks: Sequence[Mark], topic: str, correction: str) -> list[Mark]:
-    """Return the marks of what a fact no longer says once it is corrected."""
+    """Return the marks that have a term which the correction lacks."""
     kept = _checksums(f"{topic} {correction}")
     changed = (mark for mark in marks if not kept.issuperset(mark["terms"]))
     return [{**mark, "kept": sorted(kept.intersection(mark["terms"]))} for mark in changed]
@@ -43,19 +71,33 @@ def outdated(marks: Sequence[Mark], topic: str, correction: str) -> list[Mark]:
 def hides(forgotten: Sequence[dict[str, Any]], passage: Passage, index: Searchable) -> bool:
     """Whether the passage is in a turn that states a forgotten fact, or was said from one."""
     turn = index.turn_of(passage)
+    # The start of a conversation may be a read from disk, and is seldom needed.
+    start = cache(partial(index.start_of, passage.source))
     for fact in forgotten:
-        ended = parse_time(fact["time"])
-        stating = [p for p in turn if any(_states(p, mark) for mark in fact["marks"])]
+        ended, marks = parse_time(fact["time"]), fact["marks"]
+        # In a conversation that began after the correction, the same words state the new fact.
+        if any(map(_is_reversed, marks)) and _is_before(ended, start()):
+            marks = [mark for mark in marks if not _is_reversed(mark)]
+        stating = [p for p in turn if any(_states(p, mark) for mark in marks)]
         # The user may say it anew; the assistant repeating it does not count.
         if any(p.role == "user" and _is_before(ended, p.time) for p in stating):
             continue
         if stating:
             return True
-        is_from_it = any(_is_said_from(mark, passage, turn) for mark in fact["marks"])
+        is_from_it = any(_is_said_from(mark, passage, turn) for mark in marks)
         # Once it is forgotten, the model can have it only from a conversation that was under way.
-        if is_from_it and not _is_before(ended, index.start_of(passage.source)):
+        if is_from_it and not _is_before(ended, start()):
             return True
     return False
+
+
+def _is_reversed(mark: Mark) -> bool:
+    return bool(mark.get("kept") == mark["terms"])
+
+
+def _still_true(mark: Mark) -> Sequence[int]:
+    """Return the terms that mean the same in the fact's correction."""
+    return () if _is_reversed(mark) else mark.get("kept", ())
 
 
 def _states(passage: Passage, mark: Mark) -> bool:
@@ -64,7 +106,7 @@ def _states(passage: Passage, mark: Mark) -> bool:
         return True
     terms = mark["terms"]
     shared = _checksums(passage.text).intersection(terms)
-    if shared.issubset(mark.get("kept", ())) or 3 * len(shared) < len(terms):
+    if shared.issubset(_still_true(mark)) or 3 * len(shared) < len(terms):
         return False
     return 2 * len(shared) > len(terms) or len(list(_mentions(passage.text, shared))) > 1
 
@@ -84,9 +126,9 @@ def _is_said_from(mark: Mark, reply: Passage, turn: Sequence[Passage]) -> bool:
         return False
     if _is_before(reply.time, parse_time(mark.get("since"))):
         return False
-    used = _checksums(reply.text, whole=True).intersection(mark["terms"]) - _everyday()
-    given = (_checksums(p.text) for p in turn if p.role != "assistant")
-    return bool(used.difference(mark.get("kept", ()), *given))
+    used = _clues(reply.text, whole=True).intersection(mark["terms"]) - _everyday()
+    given = (_clues(p.text) for p in turn if p.role != "assistant")
+    return bool(used.difference(_still_true(mark), *given))
 
 
 def _is_before(earlier: datetime | None, later: datetime | None) -> bool:
@@ -97,6 +139,17 @@ def _is_before(earlier: datetime | None, later: datetime | None) -> bool:
 @cache
 def _everyday() -> frozenset[int]:
     return _checksums(_EVERYDAY)
+
+
+@lru_cache(maxsize=4000)
+def _clues(text: str, *, whole: bool = False) -> frozenset[int]:
+    """Hash the text's terms, and whatever in it may be a fact's detail."""
+    return _checksums(text, whole=whole) | _detail_checksums(wording.possible_details(text))
+
+
+def _detail_checksums(details: Iterable[str]) -> frozenset[int]:
+    # The prefix keeps a detail from being taken for a term.
+    return frozenset(_checksum(f"={detail}") for detail in details)
 
 
 @lru_cache(maxsize=4000)
