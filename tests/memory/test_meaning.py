@@ -8,6 +8,7 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
 from chat_agent.memory import MemoryMiddleware
+from chat_agent.memory.recall.embedder import Embedder
 from chat_agent.memory.recall.stored.location import index_of
 from chat_agent.memory.user.facts import Facts
 from chat_agent.memory.user.store import UserMemoryStore, forget_thread
@@ -113,6 +114,30 @@ def test_another_model_indexes_again(start, model, endpoint, change):
         say(graph, text)
     assert ALLERGY in model.last_prompt
     assert endpoint.texts.count(ALLERGY) == 2
+
+
+def test_another_length_indexes_again_even_if_no_word_matches(start, model, endpoint):
+    graph = start()
+    say(graph, ALLERGY)
+    forget_thread(graph.store, say(graph, SNACK).id)
+    endpoint.dimensions = 96
+    assert "still being indexed" in say(graph, "Trains are late").note
+    # This question's vector was kept from before the change.
+    assert not say(graph, SNACK).note
+    assert ALLERGY in model.last_prompt
+    assert endpoint.texts.count(ALLERGY) == 2
+
+
+def test_new_vectors_are_not_stored_beside_those_of_another_length(start, endpoint):
+    say(start(), ALLERGY)
+    endpoint.dimensions = 96
+    graph = start()
+    shared = UserMemoryStore.of(graph.store, "").shared_index
+    shared.add_texts("import", ["Trains are late"])
+    Embedder(configured_embeddings(Settings.model_validate(endpoint.env))).fill(shared)
+    settle()
+    with shared.database.session() as sql:
+        assert sql.run("SELECT DISTINCT length(vector) FROM recall_passages") == [(96,)]
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbage"])

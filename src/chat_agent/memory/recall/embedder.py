@@ -45,6 +45,7 @@ class Embedder:
         self.background = Background("Embedding")
         self._embeddings = embeddings
         self._batch = _BATCH
+        self._length: int | None = None  # That of the latest vector, as an endpoint may change it.
         self._failures = 0
         self._in_trouble = False
         self._has_answered = threading.Event()
@@ -56,7 +57,7 @@ class Embedder:
         """Return a question's vector. Raises ModelError if it does not come promptly."""
         with self._questions_lock:
             future = self._questions.get(key := digest(text))
-            if future is None or (future.done() and future.exception()):
+            if future is None or (future.done() and not self._is_good(future)):
                 if not self._free_places.acquire(blocking=False):
                     raise ModelError(_SLOW)
                 future = self._questions[key] = Future()
@@ -88,11 +89,15 @@ class Embedder:
             self.fill(collection)
         return [unpacked(found[key]) if key in found else None for key in digests]
 
+    def _is_good(self, answered: Future[np.ndarray]) -> bool:
+        return not answered.exception() and len(answered.result()) == self._length
+
     def _ask(self, text: str, future: Future[np.ndarray]) -> None:
         started = time.monotonic()
         try:
             (vector,) = _checked([self._embeddings.embed_query(text)], 1)
             self._in_trouble = time.monotonic() - started > QUESTION_SECONDS
+            self._length = len(vector)
             future.set_result(vector)
             self._has_answered.set()
         except Exception as error:
@@ -108,17 +113,21 @@ class Embedder:
         with collection.claimed() as is_ours:
             # A smaller batch than the model takes would only mean more writes.
             texts = collection.unembedded(self.model, _BATCH) if is_ours else {}
-            vectors = collection.vectors(self.model, texts) | self._already_asked(texts)
+            vectors = self._current(collection.vectors(self.model, texts))
+            vectors |= self._already_asked(texts)
             try:
                 new = [key for key in texts if key not in vectors][: self._batch]
                 embedded = self._embed([texts[key] for key in new]) if new else []
                 vectors |= zip(new, map(packed, embedded), strict=True)
+                self._length = max(map(len, embedded), default=0) or self._length
                 self._failures = 0
             except Exception as error:
                 if not self._failures:
                     logger.warning("Texts are waiting to be embedded. %s", _sentence(error))
                 self._failures += 1
-            collection.put_vectors(self.model, vectors)
+            if vectors and self._length:
+                collection.expect_length(self.model, self._length)
+            collection.put_vectors(self.model, self._current(vectors))
         if self._failures > len(_RETRY_SECONDS):
             # From here on it is tried once for each turn that wants it.
             return False
@@ -128,6 +137,10 @@ class Embedder:
             self._has_answered.wait(_RETRY_SECONDS[max(0, self._failures - 1)])
         return True
 
+    def _current(self, vectors: dict[int, bytes]) -> dict[int, bytes]:
+        """Leave out the packed vectors whose length is no longer the model's."""
+        return {k: v for k, v in vectors.items() if not self._length or len(v) in (0, self._length)}
+
     def _already_asked(self, texts: dict[int, str]) -> dict[int, bytes]:
         """Return the vectors of those texts that were embedded as questions."""
         # Some models embed a question differently from the text that answers it.
@@ -136,7 +149,7 @@ class Embedder:
         with self._questions_lock:
             asked = {key: self._questions[key] for key in texts if key in self._questions}
         done = wait(asked.values(), QUESTION_SECONDS).done
-        return {k: packed(f.result()) for k, f in asked.items() if f in done and not f.exception()}
+        return {k: packed(f.result()) for k, f in asked.items() if f in done and self._is_good(f)}
 
     def _embed(self, texts: list[str]) -> list[np.ndarray]:
         """Embed texts, in halves if they are refused. One that never passes gets no numbers."""

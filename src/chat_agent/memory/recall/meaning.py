@@ -25,14 +25,16 @@ class Meaning:
         self._length: int | None = None
         self._failure = ""
         self._waiting = 0
+        # Each stored collection, with the source that is not searched, has a count of its own.
+        self._waiting_in: dict[tuple[Collection, str], int] = {}
 
     @property
     def shortfall(self) -> str:
         """Why recall went by words alone, wholly or in part, or "" if it did not."""
         if self._failure:
             return f"Recall went by words alone. {self._failure}"
-        if self._waiting:
-            passages = "1 passage" if self._waiting == 1 else f"{self._waiting:,} passages"
+        if waiting := self._waiting + sum(self._waiting_in.values()):
+            passages = "1 passage" if waiting == 1 else f"{waiting:,} passages"
             return f"Recall went by words alone for {passages} still being indexed."
         return ""
 
@@ -45,7 +47,14 @@ class Meaning:
         except ModelError as error:
             self._failure = str(error)
             return None
-        self._length = len(vector)
+        if len(vector) != self._length:
+            self._length = len(vector)
+            # An endpoint can serve another model under the same name, which only its length shows.
+            stored = [*self._waiting_in]
+            stale = [collection.expect_length(self.model, len(vector)) for collection, _ in stored]
+            if any(stale):
+                for collection, besides in stored:
+                    self.fill(collection, besides)
         return vector
 
     def add_to(self, index: Index, source: str, wanted: Wanted) -> None:
@@ -57,5 +66,5 @@ class Meaning:
     def fill(self, collection: Collection, besides: str = "") -> None:
         """Have a stored collection's missing vectors made. The source `besides` is not searched."""
         if self._embedder:
-            self._waiting += collection.count_unembedded(self.model, besides)
+            self._waiting_in[collection, besides] = collection.count_unembedded(self.model, besides)
             self._embedder.fill(collection)

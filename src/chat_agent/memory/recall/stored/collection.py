@@ -23,6 +23,7 @@ _UNEMBEDDED = """
     SELECT {0} FROM recall_passages WHERE collection = ? AND model < ? UNION ALL
     SELECT {0} FROM recall_passages WHERE collection = ? AND model > ?"""
 _CLAIM_SECONDS = 180
+_LENGTHS_CHECKED = 50
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,16 @@ class Collection:
                 self.owner,
                 length,
             )
+
+    def expect_length(self, model: int, length: int) -> bool:
+        """Drop the model's vectors if a sample has another length, and return whether it had."""
+        statement = """SELECT length(vector) FROM recall_passages
+            WHERE collection = ? AND model = ? AND length(vector) > 0 LIMIT ?"""
+        with self.database.session() as sql:
+            lengths = sql.run(statement, self.id, model, _LENGTHS_CHECKED)
+        if is_stale := any(stored != length for (stored,) in lengths):
+            self.drop_vectors_unless(length)
+        return is_stale
 
     @contextmanager
     def claimed(self) -> Iterator[bool]:

@@ -68,8 +68,6 @@ class StoredIndex:
             WHERE owner = ? AND collection + 0 = ? AND model + 0 = ? ORDER BY digest LIMIT ?"""
         collection = self._collection
         found = self._run(statement, collection.owner, collection.id, self._model, _SAMPLE)
-        if any(len(stored) not in (0, len(vector)) for (stored,) in found):
-            collection.drop_vectors_unless(len(vector))
         similarities = _similarities([stored for (stored,) in found], vector)
         return np.extract(~np.isnan(similarities), similarities)
 
