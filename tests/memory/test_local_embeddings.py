@@ -1,6 +1,7 @@
 import click
 import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from chat_agent.cli.downloads import prepare_embeddings
 from chat_agent.models.embeddings import configured_embeddings
@@ -39,7 +40,10 @@ def test_the_real_model_knows_meaning_across_languages():
     except ModelError as error:
         missing(str(error))
     texts = ["I'm allergic to peanuts", "我对花生过敏", "Suggest a snack", "The train is late"]
-    vectors = np.array(model.embed_documents(texts))
+    blas = ThreadpoolController().select(user_api="blas")
+    with blas.limit(limits=2):
+        vectors = np.array(model.embed_documents(texts))
+        assert all(library["num_threads"] == 1 for library in blas.info())
     assert np.allclose(vectors[2], model.embed_query(texts[2]), atol=1e-4)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     _, translation, snack, train = vectors @ vectors[0]

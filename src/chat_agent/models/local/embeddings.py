@@ -104,7 +104,7 @@ class LocalEmbeddings(Embeddings):
 
 def is_installed() -> bool:
     """Whether the `embeddings` extra is installed."""
-    return all(map(find_spec, ("huggingface_hub", "safetensors", "tokenizers")))
+    return all(map(find_spec, ("huggingface_hub", "safetensors", "threadpoolctl", "tokenizers")))
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from safetensors import safe_open
+from threadpoolctl import ThreadpoolController
 from tokenizers import Tokenizer, Truncation
 
 from chat_agent.models.errors import ModelError
@@ -37,9 +38,13 @@ class Encoder:
         # The table of words is most of the file, so its rows are read only as they are needed.
         self._words = file.get_slice(_WORDS)
         self._weights = {name: file.get_tensor(name) for name in {*file.keys()} - {_WORDS}}
+        self._blas = ThreadpoolController().select(user_api="blas")
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Return a row for each text. The end of a text that is too long is ignored."""
+        # On a busy machine, BLAS's threads wait for each other far longer than the work takes.
+        # The limit is never lifted, since another thread may still be encoding.
+        self._blas.limit(limits=1)
         tokens = [self._tokenizer.encode(text).ids for text in texts]
         # The texts are laid end to end, so that no time is spent on padding.
         ends = np.cumsum([len(ids) for ids in tokens])[:-1]
