@@ -92,6 +92,11 @@ def test_a_zip_that_cannot_be_used_names_the_cause(data, cause):
         ('<image_group|{"query":["a"]}>\ue203Yes\ue204【4:0†source】 <cite|tur', "Yes"),
         ('<genui|{"math_block":{"content":"x^2"}}>', "x^2"),
         ("【重要】[1]", "【重要】[1]"),
+        ("Rain. :contentReference[oaicite:0]{index=0} Sun.", "Rain. Sun."),
+        ("Rain&#8203;:contentReference[oaicite:12]{index=12}.", "Rain."),
+        ('So:\n:::writing{variant="email" id="1"}\nHi\n\nBye\n:::\nOk?', "So:\nHi\n\nBye\nOk?"),
+        (':::writing{id="1" subject="Leave"}\nHi', "Leave\n\nHi"),
+        (":::note\nHi\n:::", ":::note\nHi\n:::"),
     ],
 )
 def test_chatgpts_widgets_become_their_words(marked, plain):

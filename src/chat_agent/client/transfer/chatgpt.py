@@ -14,6 +14,10 @@ from chat_agent.messages.notes import NOTES_KEY
 # was stopped may end inside one.
 _WIDGET = re.compile("( ?)\ue200([^\ue200\ue201]*)(?:\ue201|\\Z)")
 _OTHER_MARKS = re.compile("[\ue200-\ue206]|【\\d+(:\\d+)?†[^【】]*】")
+# Other replies have Markdown directives: for a citation, and around a draft such as an email.
+_CITATION = re.compile(r"( ?)(?:(?:&#8203;|\u200b)?:contentReference\[oaicite:\d+\]\{index=\d+\})+")
+_DRAFT = re.compile(r":::writing(\{.*\})?[ \t]*\n((?s:.*?))(?:\n:::[ \t]*$|\Z)", re.M)
+_SUBJECT = re.compile(r'\bsubject="([^"]+)"')
 _STEPS = "ChatGPT's thoughts, tool steps and hidden instructions"
 _FILES = "pictures and attached files"
 
@@ -42,11 +46,17 @@ def without_widgets(text: str) -> str:
     """The text with each widget as its words, or as nothing if it has none, as a citation."""
 
     def words(match: re.Match[str]) -> str:
-        label = _label(*match[2].split("\ue202"))
+        label = _label(*match[2].split("\ue202")) if match.re is _WIDGET else ""
         # The space before a widget with no words goes too, unless a word follows directly.
-        return match[1] + label if label or text[match.end() : match.end() + 1].isalnum() else ""
+        following = match.string[match.end() : match.end() + 1]
+        return match[1] + label if label or following.isalnum() else ""
 
-    return _OTHER_MARKS.sub("", _WIDGET.sub(words, text))
+    text = _CITATION.sub(words, _WIDGET.sub(words, text))
+    return _OTHER_MARKS.sub("", _DRAFT.sub(_draft, text))
+
+
+def _draft(match: re.Match[str]) -> str:
+    return "\n\n".join([*_SUBJECT.findall(match[1] or ""), match[2]])
 
 
 def _label(kind: str, first: str = "", *others: str) -> str:
