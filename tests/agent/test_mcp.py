@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,7 +46,17 @@ def test_a_stdio_server_is_connected_once_and_again_after_it_dies(build, model):
         arguments = {"config": "staging", "run_manager": "a", "runtime": "b"}
         assert result_of(thread, model, "deploy", **arguments) == "staging a b"
 
+    offered = [tool["function"] for tool in model.requests[-1]["tools"]]
+    for real, result in [("查询订单", "found"), ("取消订单", "cancelled")]:
+        (name,) = (tool["name"] for tool in offered if real in tool["description"])
+        assert re.fullmatch("tool_[0-9a-f]{8}", name)
+        assert result_of(threads[0], model, name) == result
+
     psutil.Process(int(process_id)).kill()
+    assert "server stopped before it answered" in result_of(threads[0], model, "process_id")
+    assert re.match(
+        r"\d+$|Error: this call did not run", result_of(threads[0], model, "process_id")
+    )
     eventually(lambda: result_of(Thread(graph), model, "process_id").isdigit())
 
 

@@ -99,7 +99,8 @@ def test_a_bad_file_names_the_cause(content, cause):
 
 
 def test_a_tool_always_has_another_legal_name():
-    assert list(islice(_names("s", "查询"), 4)) == ["__", "s___", "s____2", "s____3"]
+    assert list(islice(_names("s", "a.b"), 4)) == ["a_b", "s_a_b", "s_a_b_2", "s_a_b_3"]
+    assert next(_names("s", "查询")) == "tool_7e6069f2"
 
 
 def text(words):

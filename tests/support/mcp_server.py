@@ -39,6 +39,18 @@ def variable(key: str) -> str:
     return os.environ[key]
 
 
+@server.tool(name="查询订单")
+def find_order() -> str:
+    """Have a name that no provider takes."""
+    return "found"
+
+
+@server.tool(name="取消订单")
+def cancel_order() -> str:
+    """Have another of the same length."""
+    return "cancelled"
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         server.run(sys.argv[2], host="127.0.0.1", port=int(sys.argv[1]))

@@ -8,6 +8,7 @@ import logging
 import re
 import threading
 import time
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack, suppress
 from importlib.util import find_spec
@@ -31,6 +32,12 @@ _FIRST_WAIT_SECONDS = 15
 _CONNECT_SECONDS = 120
 _RECONNECT_SECONDS = 30
 _LARGEST_RESULT_BYTES = 32 * 2**20
+_ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
+_NOT_RUN = "Error: this call did not run, because its MCP server is restarting. Try again shortly."
+_STOPPED = (
+    "Error: the MCP server stopped before it answered, and is restarting. "
+    "If this call changes anything, check whether it did before you repeat it."
+)
 
 
 class McpServers:
@@ -74,7 +81,7 @@ class McpServers:
                 name = next(
                     n for n in _names(server, tool.name) if n not in taken and n not in found
                 )
-                found[name] = tool if name == tool.name else tool.model_copy(update={"name": name})
+                found[name] = tool if name == tool.name else _renamed(tool, name)
         return found
 
     def _start(self) -> None:
@@ -183,6 +190,8 @@ def _callable_anywhere(tool: Any, client: Any, server: Server, lost: asyncio.Eve
     loop = asyncio.get_running_loop()
 
     async def call_and_check(arguments: dict[str, Any]) -> Any:
+        if lost.is_set():
+            raise ToolException(_NOT_RUN)
         try:
             # LangChain's own call fails on audio, and hides structured content from the model.
             return await client.call_tool_mcp(tool.name, arguments)
@@ -192,6 +201,10 @@ def _callable_anywhere(tool: Any, client: Any, server: Server, lost: asyncio.Eve
                 await asyncio.wait_for(client.list_tools(cache_mode="bypass"), 5)
             except Exception:
                 lost.set()
+                logger.warning(
+                    "The MCP server of %s stopped: %s", tool.name, _reason(error, server)
+                )
+                raise ToolException(_STOPPED) from None
             raise ToolException(f"Error: the MCP call failed: {_reason(error, server)}") from None
 
     async def from_any_loop(arguments: dict[str, Any]) -> Any:
@@ -218,8 +231,22 @@ async def _until_any(*events: asyncio.Event, seconds: float | None = None) -> No
         wait.cancel()
 
 
+def _renamed(tool: BaseTool, name: str) -> BaseTool:
+    """Copy a tool under another name, and tell the model the real one if that is lost."""
+    real = "" if tool.name in name else f"This tool's real name is {tool.name}. "
+    return tool.model_copy(update={"name": name, "description": real + tool.description})
+
+
+def _legal(name: str) -> str:
+    legal = _ILLEGAL.sub("_", name)
+    if name.isascii():
+        return legal[:64]
+    # A checksum keeps such names apart, whatever the order in which their server lists them.
+    return f"{legal.strip('_')[:55] or 'tool'}_{zlib.crc32(ascii(name).encode()):08x}"
+
+
 def _names(server: str, tool: str) -> Iterator[str]:
     """Names that providers accept for a tool, best first."""
     for name in (tool, f"{server}_{tool}"):
-        yield (legal := re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64])
+        yield (legal := _legal(name))
     yield from (f"{legal[:58]}_{number}" for number in itertools.count(2))
