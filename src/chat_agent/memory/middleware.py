@@ -17,7 +17,8 @@ from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, b
 from chat_agent.common.text import one_line
 from chat_agent.context import current_thread, current_user, option
 from chat_agent.memory import moderation, summary
-from chat_agent.memory.limits import Limits, after_overflow, after_refusal
+from chat_agent.memory.attempts import Attempts
+from chat_agent.memory.limits import Limits
 from chat_agent.memory.prompt import Parts, compose
 from chat_agent.memory.recall.documents import Documents, documents_of
 from chat_agent.memory.recall.passages import PassageSource
@@ -30,8 +31,8 @@ from chat_agent.messages.content import parts_of, said_in
 from chat_agent.messages.notes import Notes, Summary, now, with_notes
 from chat_agent.messages.repair import is_withheld, role_of
 from chat_agent.messages.warnings import add_warnings
-from chat_agent.models.errors import ModelError, classify
-from chat_agent.models.guessing import Stage, at_stage
+from chat_agent.models.errors import Fault, ModelError, classify
+from chat_agent.models.guessing import at_stage
 from chat_agent.models.metering import charge_if_foreign
 
 logger = logging.getLogger(__name__)
@@ -104,7 +105,9 @@ class MemoryMiddleware(StepMiddleware):
             if (refusal := moderation.refusal_in(error)) is None:
                 raise
             if (found := (yield from self._answer_afresh(request, proceed, refusal))) is None:
-                return moderation.mark_refused(messages, refusal)
+                if refusal.action != "omit":
+                    raise
+                return moderation.mark_refused(messages, refusal.sentence)
             response, notes = found
 
         notes["time"] = started.isoformat(timespec="milliseconds")
@@ -117,7 +120,8 @@ class MemoryMiddleware(StepMiddleware):
         reply = response.result[at] = with_notes(response.result[at], notes)
         # A turn is shared only once it ends, because until then it may be rolled back.
         if own and (response.structured_response is not None or _ends_turn(reply, request.tools)):
-            share = blocking(self._sources.share, [*messages, reply], own, thread)
+            turns = [*moderation.with_marks(messages, response.result), reply]
+            share = blocking(self._sources.share, turns, own, thread)
             failed = yield from _using_store(share, _NOT_SHARED)
             # A private turn was not going to be shared, so its user has lost nothing.
             warnings += failed if user_memory else []
@@ -139,18 +143,20 @@ class MemoryMiddleware(StepMiddleware):
         )
 
     def _answer_afresh(
-        self, request: ModelRequest[Any], proceed: Proceed, refusal: str
+        self, request: ModelRequest[Any], proceed: Proceed, refusal: Fault
     ) -> Steps[tuple[Any, Notes] | None]:
-        """Ask again after a refusal by moderation, without older text that may be its cause."""
-        for rest, blamed in moderation.without_suspects(request.messages):
+        """Ask again after a refusal, without older text that may be its cause."""
+        for rest, blamed in moderation.without_suspects(request.messages, refusal):
             try:
-                response, notes = yield from self._answer(request.override(messages=rest), proceed)
+                response, notes = yield from self._answer(
+                    request.override(messages=rest), proceed, is_last=refusal.action != "omit"
+                )
             except Exception as error:
                 if moderation.refusal_in(error) is None:
                     raise
                 continue
-            response.result += [with_notes(m, {"refused": refusal}) for m in blamed]
-            return response, {**notes, "restarted": True}
+            response.result += blamed
+            return add_warnings(response, [moderation.RESTARTED]), {**notes, "restarted": True}
         return None
 
     def _answer(
@@ -160,45 +166,41 @@ class MemoryMiddleware(StepMiddleware):
         user_memory: UserMemoryStore | None = None,
         references: Sequence[PassageSource] = (),
         documents: Documents | None = None,
+        *,
+        is_last: bool = False,
     ) -> Steps[tuple[Any, Notes]]:
-        """Ask the model, with smaller prompts for as long as their length may be why it refuses."""
+        """Ask the model, with other prompts for as long as the prompt may be why it refuses."""
         system = request.system_message.text if request.system_message else ""
         tool_tokens = self._count(request.tools)
         own = _own_memory(request.runtime)
-        inputs = (request.messages, system, tool_tokens, user_memory, own, references, documents)
-        budget = full_budget = self.limits.budget(request.model, request.messages)
-        stage: Stage = "first"
-        written = shrunk_by = None
+        budget = self.limits.budget(request.model, request.messages)
+        attempts = Attempts(request.messages, budget, tool_tokens, is_last=is_last)
+        written = None
         while True:
-            parts, summary_is_due = yield blocking(self._parts, *inputs, budget)
-            if summary_is_due and written is None and stage == "first":
+            messages = moderation.with_marks(request.messages, attempts.blamed)
+            files = None if moderation.has_files(request.state, attempts.blamed) else documents
+            inputs = (messages, system, tool_tokens, user_memory, own, references, files)
+            parts, summary_is_due = yield blocking(self._parts, *inputs, attempts.budget)
+            if summary_is_due and written is None and attempts.stage == "first":
                 written = yield from self._summarise(request, parts)
             parts.summary = written or parts.summary
             prompt, notes = compose(parts)
             if documents:
                 documents.sending(prompt)
-            sent = sum(notes["tokens"].values())
-            shorter = after_refusal(sent, tool_tokens)
-            attempt = at_stage(request, "only" if stage == "first" and not shorter else stage)
+            stage = attempts.sending(sum(notes["tokens"].values()))
             try:
-                response = yield proceed(_with_prompt(attempt, prompt))
+                response = yield proceed(_with_prompt(at_stage(request, stage), prompt))
             except Exception as error:
-                if (fault := classify(error)) is None:
-                    raise
-                if fault.action == "shrink" and (smaller := after_overflow(sent, fault.window)):
-                    budget = full_budget = smaller
-                    shrunk_by = fault
-                elif fault.unexplained and shorter and stage != "last":
-                    budget, stage, shrunk_by = shorter, "shorter", fault
-                elif fault.unexplained and stage == "shorter":
-                    budget, stage, shrunk_by = full_budget, "last", None
-                else:
+                if (fault := classify(error)) is None or not attempts.advance(fault, stage):
                     raise
                 continue
-            if shrunk_by:
-                self.limits.learn(request.model, budget, shrunk_by)
+            if attempts.shrunk_by:
+                self.limits.learn(request.model, attempts.budget, attempts.shrunk_by)
             if written:
                 notes["summary"] = written
+            if attempts.blamed:
+                response.result += attempts.blamed
+                add_warnings(response, [moderation.LEFT_OUT])
             return response, notes
 
     def _parts(

@@ -11,7 +11,7 @@ from uuid import uuid4
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
-from chat_agent.common.sync_async import Proceed, Step, StepMiddleware, Steps, sleep
+from chat_agent.common.sync_async import Proceed, StepMiddleware, Steps, sleep
 from chat_agent.context import current_thread
 from chat_agent.messages.content import unreadable_attachments
 from chat_agent.messages.notes import read_notes, with_notes
@@ -19,7 +19,8 @@ from chat_agent.messages.overview import has_any_id
 from chat_agent.messages.repair import with_text
 from chat_agent.messages.warnings import add_warnings
 from chat_agent.models.clean import EMPTY, BadReply, clean_reply
-from chat_agent.models.draft import Draft, current_draft
+from chat_agent.models.doubt import Doubt
+from chat_agent.models.draft import Draft, drafting
 from chat_agent.models.errors import Fault, ModelError, classify
 from chat_agent.models.fallback import is_down
 from chat_agent.models.guessing import stage_of
@@ -62,7 +63,7 @@ class ReliableCall(StepMiddleware):
         # The latest message's attachments get their own try, whatever was refused before.
         known = self._learned.of_thread(model, thread)
         known -= current_attachments(request.messages) if known else set()
-        search = Search(request, draft.quirks | known)
+        search, doubt = Search(request, draft.quirks | known), Doubt(request)
         retries, complaints, was_unfinished = 0, list[str](), False
         while True:
             # The last attempt offers no tools, so that the model can only answer in words.
@@ -70,7 +71,7 @@ class ReliableCall(StepMiddleware):
             draft.quirks = search.quirks | in_words
             attempt = _attempt(request, draft.quirks, complaints)
             try:
-                response: ModelResponse[Any] = yield _drafting(proceed(attempt), draft)
+                response: ModelResponse[Any] = yield drafting(proceed(attempt), draft)
                 draft.keep_quirks()
                 reply = draft.reply or response.result[0]
                 assert isinstance(reply, AIMessage)
@@ -89,13 +90,15 @@ class ReliableCall(StepMiddleware):
                 may_overflow = str(bad) == EMPTY and stage_of(request) in ("first", "shorter")
                 if len(complaints) > (1 if may_overflow else _ASK_AGAIN):
                     said = f"The model kept giving {bad}; try again, or change CHAT_AGENT_MODEL."
-                    fault = Fault("rejected", "fail", said) if may_overflow else None
+                    fault = Fault("rejected", "fail", said) if str(bad) == EMPTY else None
                     raise ModelError(said, fault) from None
             except Exception as error:
                 # NotImplementedError is how a chat model says that it has no `bind_tools`.
-                fault = _NO_TOOLS if isinstance(error, NotImplementedError) else classify(error)
+                no_tools = isinstance(error, NotImplementedError)
+                fault = _NO_TOOLS if no_tools else classify(error, prompt=attempt.messages)
                 if fault is None:
                     raise
+                fault = yield from doubt.settled(fault, draft.quirks)
                 was_retried = fault.unexplained and stage_of(request) in ("shorter", "last")
                 wait = None if was_retried else _wait(fault, retries, has_fallback(model))
                 if wait is None and search.advance(fault, attempt.tools):
@@ -146,26 +149,6 @@ def _losses(request: ModelRequest[Any], quirks: set[str], of_model: set[str]) ->
         for name in map(tool_name, request.tools):
             if WITHOUT_TOOL + name in quirks:
                 yield f"The tool {name} was left out, because the provider refused the request."
-
-
-def _drafting(step: Step, draft: Draft) -> Step:
-    """Wrap a step so that `current_draft` is this draft while it runs."""
-
-    def run() -> Any:
-        token = current_draft.set(draft)
-        try:
-            return step.run()
-        finally:
-            current_draft.reset(token)
-
-    async def arun() -> Any:
-        token = current_draft.set(draft)
-        try:
-            return await step.arun()
-        finally:
-            current_draft.reset(token)
-
-    return Step(run, arun)
 
 
 def _cleaned(reply: AIMessage, transcript: list[AnyMessage], tools: list[Any]) -> AIMessage:

@@ -112,7 +112,7 @@ class ChatEndpoint(BaseChatOpenAI):
                     yield from reply.feed([self._whole(b"".join(data))])
         except Exception as error:
             if not reply.survives(error):
-                raise self._explained(error) from None
+                raise self._explained(error, messages) from None
         yield reply.finish()
 
     async def _astream(
@@ -136,7 +136,7 @@ class ChatEndpoint(BaseChatOpenAI):
                         yield shown
         except Exception as error:
             if not reply.survives(error):
-                raise self._explained(error) from None
+                raise self._explained(error, messages) from None
         yield reply.finish()
 
     def _request(self, messages: list[BaseMessage], stop: Any, kwargs: Any, reply: "_Reply") -> Any:
@@ -156,10 +156,10 @@ class ChatEndpoint(BaseChatOpenAI):
                 "check OPENAI_BASE_URL, which usually ends in /v1."
             ) from None
 
-    def _explained(self, error: Exception) -> Exception:
+    def _explained(self, error: Exception, prompt: list[BaseMessage]) -> Exception:
         if isinstance(error, json.JSONDecodeError):
             error = BodyError("the stream held broken JSON")
-        fault = self.endpoint.classify(error)
+        fault = self.endpoint.classify(error, prompt)
         return ModelError(fault.sentence, fault) if fault else error
 
     def _async_client(self) -> openai.AsyncOpenAI:

@@ -4,22 +4,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import tool_call
 
 from chat_agent.common.text import storable
 from chat_agent.messages.notes import with_notes
 from chat_agent.messages.repair import LEGAL_CALL_ID
-from chat_agent.models.errors import BodyError, ModelError, classify
-from chat_agent.models.reader import UNFINISHED
+from chat_agent.models.endings import ending_of, hit_length_limit
+from chat_agent.models.endings import was_cut as was_cut
+from chat_agent.models.errors import BodyError, Fault, ModelError, classify
 from chat_agent.models.repeats import without_loop
 from chat_agent.models.text_calls import split_calls
 from chat_agent.models.think import split_thinking
 
 EMPTY = "an empty reply"
 _LOOPED = "The model repeated itself until it was cut off, so the repeats were removed."
-_FINISH_FIELDS = ("finish_reason", "stop_reason", "done_reason")
-_CUT = (UNFINISHED, "length", "max_tokens", "content_filter")
+_ONLY_REASONING = (
+    "The model used up its length limit on reasoning, before any answer; "
+    "ask for less at once, or raise the model's output limit."
+)
 
 
 class BadReply(Exception):
@@ -30,8 +33,7 @@ def clean_reply(
     reply: AIMessage, used_call_ids: Iterable[str], tools: Sequence[Any] = ()
 ) -> AIMessage:
     """Return a copy that is safe to store and act on, with unique call ids. Raises BadReply."""
-    finish_reason = reply.response_metadata.get("finish_reason")
-    if reply.invalid_tool_calls or (reply.tool_calls and finish_reason == "length"):
+    if reply.invalid_tool_calls or (reply.tool_calls and hit_length_limit(reply)):
         raise BadReply("a tool call whose arguments were not one complete JSON object")
     if any(not call["name"].strip() for call in reply.tool_calls):
         raise BadReply("a tool call with no name")
@@ -40,18 +42,16 @@ def clean_reply(
     answer, written_calls = split_calls(answer, tools)
     # A server that parsed a call may also leave its text behind, which must not run it twice.
     wanted = reply.tool_calls or written_calls
-    if wanted is None or (wanted and finish_reason == "length"):
+    if wanted is None or (wanted and hit_length_limit(reply)):
         raise BadReply("a tool call written as text instead of made as a call")
-    if not answer.strip() and not wanted:
-        if finish_reason == "content_filter" and (fault := classify(BodyError(finish_reason))):
-            raise ModelError(fault.sentence, fault)
-        raise BadReply(EMPTY)
 
     extras = {k: v for k, v in reply.additional_kwargs.items() if k != "tool_calls"}
     blocks = [part for part in reply.content if isinstance(part, dict)]
     thought += "".join(str(part.get("reasoning", "")) for part in blocks)
     if thought and not extras.get("reasoning_content"):
         extras.update(reasoning_content=thought, reasoning_field="think")
+    if not answer.strip() and not wanted:
+        raise _why_empty(reply, has_reasoning=bool(extras.get("reasoning_content")))
 
     calls, used = [], set(used_call_ids) if wanted else set()
     for call in wanted:
@@ -76,7 +76,14 @@ def clean_reply(
     return with_notes(cleaned, {"cut": True}) if was_cut(reply) else cleaned
 
 
-def was_cut(reply: BaseMessage) -> bool:
-    """Whether the reply ended before the model had finished, in any chat model's words."""
-    reasons = (reply.response_metadata.get(name) for name in _FINISH_FIELDS)
-    return any(str(reason).lower() in _CUT for reason in reasons)
+def _why_empty(reply: AIMessage, *, has_reasoning: bool) -> Exception:
+    """Return the error for a reply with no answer. Only a BadReply is asked for again."""
+    usage = reply.usage_metadata
+    # Some providers hide the reasoning, and only count it.
+    counted = usage and usage.get("output_token_details", {}).get("reasoning")
+    if hit_length_limit(reply) and (has_reasoning or counted):
+        return ModelError(_ONLY_REASONING, Fault("only_reasoning", "fail", _ONLY_REASONING))
+    fault = classify(BodyError(ending_of(reply)))
+    if fault and fault.action == "omit":
+        return ModelError(fault.sentence, fault)
+    return BadReply(EMPTY)

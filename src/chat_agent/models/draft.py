@@ -1,10 +1,12 @@
 """Keeping track of one reply across every attempt at it."""
 
 from contextvars import ContextVar
+from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AIMessageChunk
 
+from chat_agent.common.sync_async import Step
 from chat_agent.models.quirks import MODEL_QUIRKS
 
 
@@ -60,3 +62,23 @@ class Draft:
 
 # The draft is not passed as an argument, because those are copied into traces and request bodies.
 current_draft: ContextVar[Draft | None] = ContextVar("draft", default=None)
+
+
+def drafting(step: Step, draft: Draft) -> Step:
+    """Wrap a step so that `current_draft` is this draft while it runs."""
+
+    def run() -> Any:
+        token = current_draft.set(draft)
+        try:
+            return step.run()
+        finally:
+            current_draft.reset(token)
+
+    async def arun() -> Any:
+        token = current_draft.set(draft)
+        try:
+            return await step.arun()
+        finally:
+            current_draft.reset(token)
+
+    return Step(run, arun)

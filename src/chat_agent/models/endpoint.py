@@ -1,12 +1,14 @@
 """Which endpoint the settings name, and what it says about its models."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
+from langchain_core.messages import BaseMessage
 
 from chat_agent.common.models_file import NamedModel
 from chat_agent.models.errors import BodyError, Fault, ModelError, classify
@@ -43,10 +45,10 @@ class Endpoint:
         """The headers that the models file adds to each request."""
         return self.entry.headers if self.entry else {}
 
-    def classify(self, error: Exception) -> Fault | None:
+    def classify(self, error: Exception, prompt: Sequence[BaseMessage] = ()) -> Fault | None:
         """What an error from this endpoint means, with its key and secret headers hidden."""
         secrets = [self.key or "", *(self.entry.secrets if self.entry else ())]
-        return classify(error, secrets=secrets, key_setting=self.key_setting)
+        return classify(error, secrets=secrets, key_setting=self.key_setting, prompt=prompt)
 
     def reworded(self, error: ModelError) -> ModelError:
         """The error with the models file's settings in place of the variables."""

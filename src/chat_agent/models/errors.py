@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
+from langchain_core.messages import BaseMessage
+
 from chat_agent.common.text import one_line, storable, without_keys
 from chat_agent.messages.notes import now
+from chat_agent.models.echoes import without_echoes, without_inputs
 
 # "retry" waits and asks again. "adapt" leaves out what the endpoint refuses (see quirks.py).
 # "guess" tries the changes of remedies.py in turn.
@@ -136,6 +139,8 @@ class Fault:
     window: int | None = None  # An overflow error may name the model's window, in tokens.
     status: int | None = None
     said: str = ""  # The provider's whole error, in lower case and without the key.
+    # Only the status blames the account or the model, and providers also use it for a prompt.
+    doubtful: bool = False
 
     @property
     def unexplained(self) -> bool:
@@ -161,11 +166,16 @@ class BodyError(Exception):
 
 
 def classify(
-    error: Exception, *, secrets: Sequence[str] = (), key_setting: str = "OPENAI_API_KEY"
+    error: Exception,
+    *,
+    secrets: Sequence[str] = (),
+    key_setting: str = "OPENAI_API_KEY",
+    prompt: Sequence[BaseMessage] = (),
 ) -> Fault | None:
     """Work out what a provider's error means, or return None if it is not a provider's.
 
     `secrets` are hidden in the fault's sentence, and `key_setting` is the setting that it names.
+    What the error repeats of the `prompt` has no say in its meaning.
     """
     if isinstance(error, ModelError):
         return error.fault
@@ -178,7 +188,8 @@ def classify(
         body = body[0].get("error", body[0]) if isinstance(body[0], dict) else body[0]
     status = getattr(response, "status_code", None) or _status_in(body)
     retry_after = _retry_after(getattr(response, "headers", {}).get("retry-after"))
-    text = json.dumps(body, ensure_ascii=False, default=str).lower()
+    body = without_inputs(body)
+    text = without_echoes(json.dumps(body, ensure_ascii=False, default=str).lower(), prompt)
     if retry_after is None and (delay := _DELAY.search(text)):
         retry_after = float(delay[1]) / (1000 if delay[2] else 1)
     if "Timeout" in names:
@@ -205,6 +216,7 @@ def classify(
         tokens,
         status,
         without_keys(text, *map(str.lower, secrets)),
+        doubtful=status in (402, 403, 404) and rule.action == "fail" and not _says(rule, text),
     )
 
 
@@ -216,9 +228,13 @@ def _match(status: int | None, text: str) -> Rule:
             continue
         if (transient or status == 500) and rule.kind in ("moderation", "temperature", "model"):
             continue
-        if status in rule.statuses or (rule.pattern and re.search(rule.pattern, text)):
+        if status in rule.statuses or _says(rule, text):
             return rule
     return _BROKEN if status is None or status >= 500 or status in (408, 409) else _REJECTED
+
+
+def _says(rule: Rule, text: str) -> bool:
+    return bool(rule.pattern and re.search(rule.pattern, text))
 
 
 def _status_in(body: Any) -> int | None:

@@ -8,8 +8,8 @@ from typing import Any, Literal, cast
 
 from langchain.agents.middleware import ModelRequest
 
-# "first": a shorter prompt is still to be tried. "shorter": this is such a prompt, and is sent
-# once. "last": no shorter prompt helped. "only": there is no shorter prompt to try.
+# "first": a shorter prompt, or one with fewer messages, is still to be tried. "shorter": this is
+# such a prompt, and is sent once. "last": none of them helped. "only": there is none to try.
 Stage = Literal["first", "shorter", "last", "only"]
 _KEY = "chat_agent_stage"
 

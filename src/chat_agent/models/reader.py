@@ -4,6 +4,7 @@ LangChain's own merging drops reasoning, completes cut arguments and adds up rep
 """
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,11 +15,12 @@ from langchain_openai.chat_models.base import _create_usage_metadata
 from chat_agent.common.text import storable
 from chat_agent.models.errors import BodyError
 from chat_agent.models.repeats import Deltas
-from chat_agent.models.think import split_thinking
+from chat_agent.models.think import opens_thinking, split_thinking
 
 # This is the finish reason of a stream that ended without giving one.
 UNFINISHED = "unfinished"
 _STANDARD = ("index", "id", "type", "function")
+_SUCCESS = re.compile(r"0*|20+|none|ok|success")
 
 
 @dataclass
@@ -72,6 +74,8 @@ class ReplyReader:
         choice = (chunk.get("choices") or [{}])[0]
         if error := chunk.get("error") or choice.get("error"):
             raise BodyError(error)
+        if not (choice or self.progress) and (error := _failure_in(chunk)):
+            raise BodyError(error)
         if choice.get("finish_reason") == "error":
             raise BodyError("the reply ended in an error")
         self._usage = chunk.get("usage") or self._usage
@@ -113,7 +117,8 @@ class ReplyReader:
     @property
     def thought_first(self) -> bool:
         """Whether the reply began with reasoning that no opening tag announced."""
-        return "<think>" not in self._content and bool(split_thinking(self._content)[0])
+        announced = "<think>" in self._content or opens_thinking(self._content)
+        return not announced and bool(split_thinking(self._content)[0])
 
     def message(self) -> AIMessage:
         """End the reply, and return it as it came, for `clean_reply`."""
@@ -176,6 +181,16 @@ class ReplyReader:
         call.name = name if name.startswith(call.name) else call.name + name
         call.arguments += arguments
         call.fields.update({k: v for k, v in part.items() if v and k not in _STANDARD})
+
+
+def _failure_in(chunk: dict[str, Any]) -> dict[str, Any] | None:
+    """Find a failure's code and message under any names, such as MiniMax's `base_resp`."""
+    for fields in (chunk, *(value for value in chunk.values() if isinstance(value, dict))):
+        code = next((v for k, v in fields.items() if k.lower().endswith("code")), None)
+        said = next((v for k, v in fields.items() if k.lower().endswith(("msg", "message"))), None)
+        if said and not _SUCCESS.fullmatch(str(code).lower()):
+            return {"code": code, "message": said}
+    return None
 
 
 def _with_cached(usage: dict[str, Any]) -> dict[str, Any]:

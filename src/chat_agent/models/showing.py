@@ -8,10 +8,10 @@ from chat_agent.common.text import storable
 from chat_agent.models.draft import Draft
 from chat_agent.models.reader import ReplyReader
 from chat_agent.models.text_calls import CALL_OPENING
-from chat_agent.models.think import without_code
+from chat_agent.models.think import OTHER_TAGS, without_code
 
-_TAGS = ("<think>", "</think>", "<tool_call>", "<function=", "[TOOL_CALLS]")
-_MARK = re.compile("think>|tool.call|<function|python_tag", re.I)
+_TAGS = ("<think>", "</think>", "<tool_call>", "<function=", "[TOOL_CALLS]", *OTHER_TAGS.values())
+_MARK = re.compile(r"think[>▷]|thought>|<\||tool.call|<function|python_tag", re.I)
 # A tag's meaning depends on this many characters after it.
 _NEAR = 32
 _READS_PER_CHARACTER = 40
@@ -81,6 +81,6 @@ def _unambiguous(text: str) -> str:
     """Cut off an end that may be half of a tag or of a surrogate pair."""
     if "\ud800" <= text[-1:] <= "\udbff":
         return text[:-1]
-    start = max(text.rfind("<", -12), text.rfind("[", -12))
+    start = max(text.rfind(first, -12) for first in "<[◁")
     is_half = start >= 0 and any(tag.startswith(text[start:]) for tag in _TAGS)
     return text[:start] if is_half else text
