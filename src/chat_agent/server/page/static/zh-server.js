@@ -50,6 +50,8 @@ export default {
   "{} did not answer as an OpenAI-compatible endpoint; check {}, which usually ends in /v1.":
     "{} 的回应不符合 OpenAI 接口的格式。请检查 {}（通常以 /v1 结尾）。",
   "The model kept giving {}; try again, or change {}.": "模型反复给出无法使用的回复（{}）。请重试，或更换 {}。",
+  "The model used up its length limit on reasoning, before any answer{}":
+    "模型把输出长度都用在了思考上，没有给出回答。请一次少问一些，或调高模型的输出上限。",
   "No new answer came; try again.": "没有得到新的回答，请重试。",
   "The provider is busy; retrying.": "服务商繁忙，正在重试。",
   "The reply was stopped before it was done; retry, or go on.": "回复在完成前被停止。可以重试，也可以继续。",
@@ -60,6 +62,9 @@ export default {
   "A file in your message": "你消息里的一个文件",
   "An earlier picture": "之前的一张图片",
   "An earlier file": "之前的一个文件",
+  "An earlier message that had no answer": "之前一条尚未回答的消息",
+  "The earlier turns did not reach the model, because no request with them succeeded.":
+    "带历史消息的请求都失败了，所以模型没有看到之前的对话。",
   "An attachment did not reach the model, because it {}.": "模型没有看到一个附件，因为它{}。",
   "is of an unknown kind": "的类型未知",
   "is not UTF-8 text": "不是 UTF-8 文本",
@@ -104,6 +109,10 @@ export default {
   "it is a scan with no text; run text recognition (OCR) on it first": "它是没有文字的扫描件，请先做文字识别（OCR）",
   "there is only a picture on {} of its {} pages": "{2} 页中有 {1} 页只有图片",
   "its hidden sheets are left out": "隐藏的工作表没有读取",
+  "its hidden slides are left out": "隐藏的幻灯片没有读取",
+  "its hidden text is left out": "隐藏的文字没有读取",
+  "it is not in the encoding that it declares; save it again as UTF-8": "它的实际编码与声明的不符，请另存为 UTF-8",
+  "it has a sheet that spans too many cells; delete any far-off ones": "有工作表的范围太大，请删除远处的单元格",
   "it takes over {} seconds to read, the limit": "读取时间超过了 {} 秒的上限",
   "it is not text, PDF, DOCX, XLSX or PPTX": "它不是文本、PDF、DOCX、XLSX 或 PPTX",
   "it is in another encoding than UTF-8, such as GBK; save it again as UTF-8 (in Excel, “CSV UTF-8”)":
@@ -113,6 +122,12 @@ export default {
   "it has {} pages, and the limit is {}": "它有 {} 页，而上限是 {} 页",
   "it is not stored with this conversation; attach it again": "这个对话没有保存它，请重新添加",
   "The reply cites {}, but the model was given no such passage.": "回复引用了 {}，但模型并没有看到这样的段落。",
+  "The reply cites {} from an earlier answer, but that passage may have changed since.":
+    "回复引用了之前回答里的 {}，但那一段可能已经改动过。",
+  "The model saw only a part of {}, because the rest did not fit its prompt. {}":
+    "提示词放不下，模型只看到了 {1} 的一部分。每次提问时，它会看到与问题相关的段落。",
+  "{} of the attached files": "{} 个附件",
+  "A folder of documents cannot be opened, so this answer is made without it.": "有一个文档目录打不开，这次回答没有用到它。",
   "The documents could not be indexed, so this answer may miss some.": "无法为文档建立索引，这次回答可能有遗漏。",
   "Documents still being read, which this answer may miss: {}.": "仍在读取的文档：{}。这次回答可能没有用到它们。",
   "The retriever {} failed ({}), so this answer is made without it.": "检索器 {} 出错了（{}），这次回答没有用到它。",
