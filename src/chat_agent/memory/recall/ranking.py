@@ -20,11 +20,11 @@ _CROWD_TOKENS, _CROWDING = 20, 0.3
 _ASSUMED_MEAN, _ASSUMED_DEVIATION, _ASSUMED_COUNT = 0.05, 0.08, 20
 _LEAST_STANDING, _CLEAR_STANDING = 1.0, 4.0
 _CLEAR_COVERAGE = 0.3
-_MEANING_WEIGHT, _MEANING_POWER = 0.06, 1.5
+_MEANING_WEIGHT, _MEANING_POWER = 0.07, 1.25
 _USERS_WORTH, _SHORTEST_TOKENS = 1.3, 20
 _LEAST_COVERAGE = 0.05
 # A score by words that is this high is trusted fully, however much of the question it lacks.
-_SURE_SCORE = 150
+_SURE_SCORE = 100
 
 
 def best(scores: np.ndarray, most: int) -> list[int]:
