@@ -15,6 +15,7 @@ from chat_agent.memory.transcript import Transcript
 from chat_agent.memory.user.shared import share
 from chat_agent.memory.user.store import UserMemoryStore
 from chat_agent.messages.notes import with_notes
+from chat_agent.server.gc_tuning import tune_collector
 
 DEFAULT_BUDGET = 32_000
 _CONVERSATIONS, MESSAGES_EACH = 200, 100
@@ -50,6 +51,7 @@ def turn_costs(conversations):
             )
             for mode in ("thread", "user")
         ]
+        tune_collector()  # as the server does
         turns = [
             [endpoint.cpu_ms(thread, text.question(-number)) for thread in threads]
             for number in range(1, _WARM_TURNS + 3)

@@ -4,7 +4,7 @@ import time
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from langgraph.store.base import GetOp, PutOp
@@ -84,15 +84,18 @@ def _index(user_memory: UserMemoryStore, thread: str) -> None:
                 (n for n, (a, b) in enumerate(zip(old, digests, strict=False)) if a != b), len(old)
             )
             # The last chunk that is the same is read too, as it tells where the change starts.
-            first = max(0, min(same, len(digests)) - 1)
-            reads = [GetOp(user_memory.said(thread), str(n)) for n in range(first, len(digests))]
+            same = min(same, len(digests))
+            numbers = range(max(0, same - 1), len(digests))
+            read = user_memory.store.batch(
+                [GetOp(user_memory.said(thread), str(n)) for n in numbers]
+            )
+            chunks = [getattr(item, "value", {}).get("said", []) for item in read]
+            from_turn = max((row[1] + 1 for row in chunks.pop(0)), default=0) if same else 0
             passages = [
                 passage
-                for item in user_memory.store.batch(reads)
-                for at, turn, id, role, text, when in getattr(item, "value", {}).get("said", [])
+                for at, turn, id, role, text, when in chain(*chunks)
                 for passage in passages_of(thread, at, turn, id, role, text, parse_time(when))
             ]
-            from_turn = passages[0].turn if first and passages else 0
             collection.replace(thread, " ".join(digests), passages, from_turn)
 
 
