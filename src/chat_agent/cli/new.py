@@ -5,6 +5,7 @@ import keyword
 import re
 import sys
 import unicodedata
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from string import Template
@@ -96,6 +97,7 @@ def _files(package: str) -> dict[Path, str]:
     return files
 
 
+@cache
 def _taken_names() -> set[str]:
     """The names of the modules and distributions that the project will be installed beside."""
     modules = metadata.packages_distributions()
