@@ -119,5 +119,5 @@ def test_a_far_off_cell_is_named_as_the_cause_unless_it_is_only_formatted(value,
     with xlsxwriter.Workbook(file := io.BytesIO()) as book:
         sheet = book.add_worksheet()
         sheet.write("A1", "a")
-        sheet.write("XFD40000", value, book.add_format({"bold": True}))
+        sheet.write("XFD1048576", value, book.add_format({"bold": True}))
     assert read("a.xlsx", file.getvalue(), LIMITS).failure.partition(" many")[0] == failure
