@@ -84,17 +84,42 @@ def test_seven_photos_and_an_open_edit_survive_a_reload(visit, stored):
     expect(tab.page.get_by_label("Edit your message")).to_have_value("Half a thought")
 
 
-def test_a_draft_that_version_0_1_kept_is_still_there(tab, user):
+def leave_a_draft_of_version_0_1(tab, user):
     data = base64.b64encode(photo(0)).decode()
     image = {"type": "image", "mimeType": "image/png", "data": data, "metadata": {"name": "a.png"}}
-    for part, value in {"text": "Old words", "images": [image]}.items():
-        stored = [f"chat-agent:draft:{user}:null:{part}", json.dumps(value)]
-        tab.page.evaluate("([name, value]) => localStorage.setItem(name, value)", stored)
+    parts = {"text": "Old words", "images": [image]}
+    stored = {f"chat-agent:draft:{user}:null:{name}": json.dumps(parts[name]) for name in parts}
+    # A page that is still starting would read the draft before the test means it to.
+    expect(tab.input).to_be_visible()
+    tab.page.evaluate("(stored) => { Object.assign(localStorage, stored) }", stored)
+
+
+def test_a_draft_that_version_0_1_kept_is_still_there(tab, user):
+    leave_a_draft_of_version_0_1(tab, user)
 
     tab.page.reload()
 
     expect(tab.input).to_have_value("Old words")
     expect(tab.button("Remove a.png")).to_be_visible()
+    tab.input.fill("New words")
+    tab.page.reload()
+    expect(tab.input).to_have_value("New words")
+    expect(tab.button("Remove a.png")).to_be_visible()
+
+
+def test_a_picture_of_version_0_1_outlives_a_tab_that_closes_while_moving_it(another_tab, user):
+    first = another_tab()
+    leave_a_draft_of_version_0_1(first, user)
+    # The database never opens in this tab, so the picture has not reached it when the tab closes.
+    first.page.add_init_script("indexedDB.open = () => ({})")
+    first.page.reload()
+    expect(first.input).to_have_value("Old words")
+
+    first.page.close()
+
+    second = another_tab()
+    expect(second.input).to_have_value("Old words")
+    expect(second.button("Remove a.png")).to_be_visible()
 
 
 def test_enter_during_a_reply_queues_the_message(tab, model, client, gate):

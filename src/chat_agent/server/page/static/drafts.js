@@ -62,6 +62,7 @@ class Draft extends EventTarget {
     this.#copy = name;
     if (copy) Object.assign(this, { text: copy.text, messageId: copy.messageId });
     this.attachments = (copy?.attachments ?? []).map((id) => ({ id, block: null }));
+    copy?.images?.forEach((block, at) => this.#store(copy.attachments[at], block));
     this.ready = this.#readAttachments();
     // Another tab that went on from our copy has removed it, and we still need it.
     addEventListener("storage", () => {
@@ -85,7 +86,7 @@ class Draft extends EventTarget {
   attach(block) {
     const id = randomId();
     this.change({ attachments: [...this.attachments, { id, block }] });
-    return attachmentStore.put(id, block).catch(() => this.dispatchEvent(new Event("unsaved")));
+    return this.#store(id, block);
   }
 
   /** Sets aside what is written, after anything that is queued already. */
@@ -128,6 +129,10 @@ class Draft extends EventTarget {
     storage.write(prefixOf(this.#slot), this.#copy, "sessionStorage");
   }
 
+  #store(id, block) {
+    return attachmentStore.put(id, block).catch(() => this.dispatchEvent(new Event("unsaved")));
+  }
+
   async #readAttachments() {
     const wanted = this.attachments;
     if (!wanted.length) return;
@@ -156,8 +161,8 @@ function upgrade(prefix) {
   const [text, images] = ["text", "images"].map((name) => storage.read(prefix + name));
   if (!text && !images) return;
   const attachments = (images ?? []).map(() => randomId());
-  const copy = { text: text ?? "", attachments, messageId: randomId(), time: 0 };
+  // The pictures stay in the copy until it changes: the tab may close before IndexedDB has them.
+  const copy = { text: text ?? "", attachments, images, messageId: randomId(), time: 0 };
   for (const name of ["text", "images"]) storage.write(prefix + name, null);
   storage.write(prefix + randomId(), copy);
-  attachments.forEach((id, at) => attachmentStore.put(id, images[at]).catch(() => {}));
 }
