@@ -71,7 +71,9 @@ def test_each_tab_keeps_its_draft_and_a_closed_tabs_comes_back(another_tab):
 
 def test_seven_photos_and_an_open_edit_survive_a_reload(visit, stored):
     tab = visit(stored("Hello", "Hi"))
-    tab.attach(**{f"p{n}_png": photo(n) for n in range(7)})
+    # A photo shows before it is stored. The file after it is refused only once it is.
+    tab.attach(**{f"p{n}_png": photo(n) for n in range(7)}, last_png=b"words")
+    expect(tab.alert).to_contain_text("last.png is not an image")
     photos = tab.page.get_by_label("Attachments").get_by_role("img")
     expect(photos).to_have_count(7)
     tab.button("Edit").click()
